@@ -1,0 +1,47 @@
+"""The `opgen` command. Exit status: 0, 1 for bad input, 2 for bad usage."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from opgen.runtime.diagnostics import Error, suggest
+
+COMMANDS = {
+    "build": "regenerate the project in this folder from its opdefs/",
+    "opt": "parse, verify, transform and print MLIR, as mlir-opt does",
+    "run": "run a function on the CPU, a GPU or the reference",
+    "compile": "write a function's GPU kernels as a Python module",
+}
+USAGE = "usage: opgen COMMAND [--help | ARGUMENTS]\n\n" + "".join(f"  {name:9}{text}\n" for name, text in COMMANDS.items())
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
+    if command in ("-h", "--help"):
+        print(USAGE, end="")
+        return 0
+    if command == "--version":
+        print("opgen", importlib.import_module("importlib.metadata").version("opgen"))
+        return 0
+    if command not in COMMANDS:
+        problem = f"error: unknown command '{command}'; {suggest(command, COMMANDS) or 'see above'}\n" if command else ""
+        sys.stderr.write(USAGE + problem)
+        return 2
+    try:
+        status: int = importlib.import_module(f"opgen.cli.{command}").main(arguments)
+        sys.stdout.flush()
+        return status
+    except Error as fault:
+        print(fault, file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as fault:
+        print(f"error: {fault.filename}: {fault.strerror}" if fault.filename else f"error: {fault}", file=sys.stderr)
+    except MemoryError as fault:
+        print(f"error: out of memory: {fault}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -1,0 +1,37 @@
+"""The input and output that commands share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from opgen.runtime.diagnostics import Source
+from opgen.runtime.files import write_whole
+from opgen.runtime.module import Module
+from opgen.runtime.plugins import load_project
+
+
+def add_project_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--project", action="append", default=[], metavar="DIR", help="use a project that is not installed")
+
+
+def read_input(options: argparse.Namespace) -> Source:
+    """Load the projects, and read the file; `-` is standard input."""
+    for folder in options.project:
+        load_project(folder)
+    return Source.decode("<stdin>", sys.stdin.buffer.read()) if options.file == "-" else Source.read(Path(options.file), options.file)
+
+
+def read_module(options: argparse.Namespace) -> Module:
+    module = Module(read_input(options))
+    for warning in module.warnings:
+        print(warning, file=sys.stderr)
+    return module
+
+
+def write_output(name: str, text: str) -> None:
+    if name == "-":
+        sys.stdout.buffer.write(text.encode())
+    else:
+        write_whole(Path(name), text)

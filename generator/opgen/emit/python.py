@@ -1,0 +1,82 @@
+"""Renders a template to a Python module, and works out the module's imports from the names that it uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from opgen.rules.checks import string_body
+
+RUNTIME = {
+    "collections.abc": "Iterator Sequence",
+    "functools": "cached_property partial",
+    "math": "prod",
+    "typing": "Any ClassVar Self TypeVar",
+    "opgen.runtime": "kinds",
+    "opgen.runtime.definition": "Attribute Body DialectDef OpDef OpText Port Ports",
+    "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present row_major show span stretches",
+    "opgen.runtime.text.generic": "REGION dictionary function_type listed spaced",
+    "opgen.runtime.text.reader": "Reader",
+    "opgen.runtime.values": "Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector",
+}
+WITH_MLIR = {"opgen.runtime.lowering": "Lowering Math", "opgen.runtime.mlir": "ir", "opgen.runtime.views": "View"}
+NAME_OR_TEXT = re.compile(r'"""(?:[^\\]|\\.)*?"""|f"(?P<template>(?:[^"\\]|\\.)*)"|"(?:[^"\\]|\\.)*"|#.*|\.\w+|(?P<name>\w+)')
+
+
+@cache
+def environment() -> jinja2.Environment:
+    found = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    found.filters["string"] = string_body
+    return found
+
+
+def render(template: str, **context: Any) -> str:
+    return environment().get_template(template).render(**context)
+
+
+def names_in(code: str) -> set[str]:
+    names = set()
+    for template, name in NAME_OR_TEXT.findall(code):
+        names.add(name)
+        for field in re.findall(r"\{\{|\{([^{}]*)\}", template):
+            names |= names_in(re.sub("'[^']*'", "", field))
+    return names
+
+
+def import_lines(module: str, names: set[str]) -> str:
+    ordered = sorted(names, key=lambda name: (not name.isupper(), not name[0].isupper(), name.lower()))
+    line = f"from {module} import {', '.join(ordered)}\n"
+    return line if len(line) <= 121 else f"from {module} import (\n{''.join(f'    {name},{chr(10)}' for name in ordered)})\n"
+
+
+def module(template: str, summary: str, siblings: Mapping[str, set[str]], **context: Any) -> str:
+    """`siblings` gives the names that each other module of the package offers."""
+    body = render(template, **context).strip()
+    used = names_in(body)
+    offers = {name: set(offered.split()) for name, offered in (RUNTIME | WITH_MLIR).items()}
+    offers |= {f".{name}": offered for name, offered in siblings.items()}
+    sections = ["", "", ""]
+    for name, offered in sorted(offers.items()):
+        if needed := used & offered:
+            sections[2 if name[0] == "." else name.startswith("opgen")] += import_lines(name, needed)
+    head = [render("header.py.j2", summary=summary), *(section for section in sections if section)]
+    gap = "\n" * (2 if body.startswith(("def ", "class ")) else 1)
+    return "\n".join(head) + (f"{gap}{body}\n" if body else "")
+
+
+def runtime_namespace() -> dict[str, Any]:
+    """What a module's imports would give it, for running its body at build time."""
+    import_module("opgen.runtime.kinds")
+    return {name: getattr(import_module(source), name) for source, offered in RUNTIME.items() for name in offered.split()}

@@ -1,0 +1,228 @@
+"""Compiles a format to the statements of a parser and of a printer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from opgen.rules.sorts import CONTAINERS, TYPE
+from opgen.spec.format import Element, walk
+from opgen.spec.model import Attribute, Op, Port, Verified
+
+Elements = tuple[Element, ...]
+NO_SPACE_BEFORE, NO_SPACE_AFTER = set(")]>},"), set("([<{")
+
+
+def indented(lines: Iterator[str] | list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def is_declared(port: Port) -> bool:
+    return port.cls != TYPE and port.cls.name not in CONTAINERS
+
+
+@dataclass
+class Syntax:
+    """Of a type or an attribute. `OpSyntax` adds what only ops have."""
+
+    model: Verified
+
+    def __post_init__(self) -> None:
+        self.attributes: dict[str, Attribute] = {attribute.name: attribute for attribute in self.model.attributes}
+        self.glued, self.after_word = True, False
+
+    def parser(self) -> list[str]:
+        optional = [e.name for group in self.model.format for e in walk(group.children) if e.kind == "variable"]
+        lines = [f"{self.attributes[name].id}: {self.attributes[name].value.annotation} = ()" for name in optional]
+        return [*lines, *self.parse_all(self.model.format), f"return cls({', '.join(a.id for a in self.model.attributes)})"]
+
+    def parse_all(self, elements: Elements) -> Iterator[str]:
+        for element in elements:
+            if element.kind == "group":
+                test, rest = self.entry(element)
+                yield f"if {test}:"
+                yield from indented(list(self.parse_all(rest)) or ["pass"])
+                if otherwise := list(self.parse_all(element.otherwise)):
+                    yield from ["else:", *indented(otherwise)]
+            elif element.kind != "literal":
+                yield self.parse(element)
+            elif element.name.strip():
+                yield f'reader.expect("{element.name}")'
+
+    def entry(self, group: Element) -> tuple[str, Elements]:
+        """The test that enters a group, and what is left to parse after it."""
+        return f'reader.accept("{group.children[0].name}")', group.children[1:]
+
+    def parse(self, element: Element) -> str:
+        attribute = self.attributes[element.name]
+        return f"{attribute.id} = {attribute.kind}.read(reader)"
+
+    def printer(self, start: str = "") -> list[str]:
+        """Statements that leave the syntax in `text`."""
+        first, *rest = list(self.print_all(self.model.format, start)) or ['text += ""']
+        return [first.replace("+=", "=", 1), *rest] if first.startswith("text") else ['text = ""', first, *rest]
+
+    def print_all(self, elements: Elements, run: str = "") -> Iterator[str]:
+        for element in (*elements, None):
+            if element and element.kind != "group":
+                run += self.piece(element)
+                continue
+            if run:
+                plain = "{" not in run.replace("{{", "")
+                yield f'text += "{run.format()}"' if plain else f'text += f"{run}"'
+            run = ""
+            if element:
+                before = self.glued, self.after_word
+                yield f"if {self.is_present(next(child for child in element.children if child.anchor))}:"
+                yield from indented(list(self.print_all(element.children)))
+                self.glued, self.after_word = before
+                if otherwise := list(self.print_all(element.otherwise)):
+                    yield from ["else:", *indented(otherwise)]
+
+    def piece(self, element: Element) -> str:
+        """Part of an f-string, spaced as ODS spaces it."""
+        name, literal = element.name, element.kind == "literal"
+        tight = literal and (name in NO_SPACE_BEFORE or not name.strip() or (name in "([<{" and self.after_word))
+        space = "" if self.glued or tight else " "
+        attribute = self.attributes.get(name) if element.kind == "variable" else None
+        self.glued = (literal and (name in NO_SPACE_AFTER or not name.strip())) or bool(attribute and attribute.kind == "kinds.SHAPE")
+        self.after_word = literal and name[:1].isalpha()
+        return space + re.sub("[{}]", r"\g<0>\g<0>", name) if literal else self.field(element, space).replace('"', "'")
+
+    def is_present(self, anchor: Element) -> str:
+        return self.attributes[anchor.name].id
+
+    def field(self, element: Element, space: str) -> str:
+        attribute = self.attributes[element.name]
+        return f"{space}{{{attribute.kind}.show({attribute.id})}}"
+
+
+@dataclass
+class OpSyntax(Syntax):
+    model: Op
+    directives: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.ports: dict[str, Port] = {port.name: port for port in (*self.model.operands, *self.model.results)}
+        self.glued, self.after_word = False, True
+
+    def local(self, element: Element) -> str:
+        """Where the parser keeps an element, and the printer finds it."""
+        if element.name in self.attributes:
+            return f'attributes["{element.name}"]'
+        return f"{element.name}_{'types' if element.kind == 'type' else 'values'}"
+
+    def groups(self) -> list[list[str]]:
+        op = self.model
+        kinds = (("values", op.operands), ("types", op.operands), ("types", op.results))
+        return [[f"{port.name}_{kind}" for port in ports] for kind, ports in kinds]
+
+    def parser(self) -> list[str]:
+        optional = [e for group in self.model.format if group.kind == "group" for e in walk(group.children)]
+        lines = [
+            f"{self.local(e)}: list[{'Type' if e.kind == 'type' else 'str'}] = []"
+            for e in optional
+            if e.kind != "literal" and e.name in self.ports
+        ]
+        groups = ", ".join(f"[{', '.join(group)}]" for group in self.groups())
+        return ["attributes: dict[str, str] = {}", *lines, *self.parse_all(self.model.format), f"return OpText({groups}, attributes)"]
+
+    def parse_all(self, elements: Elements) -> Iterator[str]:
+        for element in elements:
+            if element.kind == "attr-dict" and element.name:
+                yield from (f'if reader.accept("{element.name}"):', "    reader.attributes(attributes)")
+            elif element.kind == "functional-type":
+                for side, types in ((element.children, "operands"), (element.otherwise, "results")):
+                    arities = ", ".join(f'"{self.ports[e.name].arity}"' for e in side)
+                    call = f'reader.type_groups({arities}{", " * bool(side)}alone={types == "results"})'
+                    yield f"[{', '.join(map(self.local, side))}] = {call}" if side else call
+                    yield from ['reader.expect("->")'] * (types == "operands")
+            elif element.kind == "custom":
+                yield f'parsed = hook("{self.directives[element.name]}").parse(reader)'
+                for i, child in enumerate(element.children):
+                    kind = self.attributes[child.name].kind if child.name in self.attributes else None
+                    yield f"{self.local(child)} = {f'{kind}.spell' if kind else 'list'}(parsed[{i}])"
+            else:
+                yield from super().parse_all((element,))
+
+    def entry(self, group: Element) -> tuple[str, Elements]:
+        anchor = next(child for child in group.children if child.anchor)
+        if anchor.kind == "type" and self.ports[anchor.name] in self.model.operands:
+            if not any(child.kind == "variable" for child in group.children):
+                return f"{anchor.name}_values", group.children
+        return super().entry(group) if group.children[0].kind == "literal" else ("reader.at_operand()", group.children)
+
+    def parse(self, element: Element) -> str:
+        if element.kind == "attr-dict":
+            return "reader.attributes(attributes)"
+        if attribute := self.attributes.get(element.name):
+            value = '"unit"' if attribute.kind == "kinds.UNIT" else f"{attribute.kind}.parse(reader)"
+            return f'reader.put(attributes, "{attribute.name}", {value})'
+        if not (port := self.ports.get(element.name)):
+            return "reader.region()"
+        if element.kind == "variable":
+            optional = "[reader.operand()]" + " if reader.at_operand() else []" * (not element.anchor)
+            read = {"single": "[reader.operand()]", "optional": optional, "variadic": "reader.operands()"}[port.arity]
+        elif port.arity != "single" and port in self.model.operands:
+            read = f"reader.types_of({port.name}_values{f', {port.cls}' * is_declared(port)})"
+        else:
+            cls = port.cls.name * is_declared(port)
+            read = f"reader.types({cls})" if port.arity == "variadic" else f"[reader.type({cls})]"
+        return f"{self.local(element)} = {read}"
+
+    def printer(self, start: str = "") -> list[str]:
+        fields = zip(self.groups(), ("operands", "operand_types", "result_types"), strict=True)
+        lines = [f"[{', '.join(group)}] = op.{field}" for group, field in fields if group]
+        *body, last = super().printer()
+        ending = [last, "return text"] if body else [last.replace("text =", "return", 1)]
+        return [*lines, "attributes = op.attributes", *body, *ending]
+
+    def is_present(self, anchor: Element) -> str:
+        return f'"{anchor.name}" in attributes' if anchor.name in self.attributes else self.local(anchor)
+
+    def field(self, element: Element, space: str) -> str:
+        if element.kind == "attr-dict":
+            shown = [f'"{e.name}"' for e in walk(self.model.format) if e.kind == "variable" and e.name in self.attributes]
+            extra = [f"[{', '.join(shown)}]"] * bool(shown) + [f'keyword="{element.name} "'] * bool(element.name)
+            return f"{{dictionary({', '.join(['attributes', *extra])})}}"
+        if element.kind == "functional-type":
+            sides = (f"[{', '.join(map(self.local, side))}]" for side in (element.children, element.otherwise))
+            return f"{space}{{function_type({', '.join(sides)})}}"
+        if element.kind == "custom":
+            values = (
+                f"{self.attributes[e.name].kind}.unspell({self.local(e)})" if e.name in self.attributes else self.local(e)
+                for e in element.children
+            )
+            return f'{space}{{hook("{self.directives[element.name]}").print({", ".join(values)})}}'
+        if attribute := self.attributes.get(element.name):
+            return "" if attribute.kind == "kinds.UNIT" else f"{space}{{{attribute.kind}.print({self.local(element)})}}"
+        if not (port := self.ports.get(element.name)):
+            return f"{space}{{REGION}}"
+        if port.arity != "single":
+            return f"{{{'spaced' if space else 'listed'}({self.local(element)})}}"
+        is_bare = element.kind == "type" and is_declared(port) and not element.qualified
+        return f"{space}{{{self.local(element)}[0]{'.bare' * is_bare}}}"
+
+    def plain(self, type_names: Mapping[str, str]) -> str | None:
+        """A pattern for an op whose syntax is its operands, a dictionary and then its types, all of declared classes."""
+        op = self.model
+        kinds = "".join({"literal": e.name if e.name == "," else "'"}.get(e.kind, e.kind[0]) for e in op.format)
+        names = [e.name for e in op.format if e.kind in ("variable", "type")]
+        ports = [*op.operands, *op.results]
+        if (
+            not re.fullmatch(r"v(,v)*a([',]+t)+", kinds)
+            or names != [port.name for port in (*op.operands, *ports)]
+            or len(op.results) != 1
+            or any(port.arity != "single" or not is_declared(port) for port in ports)
+            or op.format[kinds.index("a")].name
+        ):
+            return None
+        pattern = f" ({', '.join([r'%[0-9A-Za-z_]+'] * len(op.operands))})" + r"( \{[^{}\x22!#/\n]*\})?"
+        for element in op.format[kinds.index("a") + 1 :]:
+            if element.kind == "type":
+                pattern += f" ((?:{re.escape(type_names[self.ports[element.name].cls.name])})?<[^<>/\\n]*>)"
+            else:
+                pattern += " " * (element.name != ",") + re.escape(element.name)
+        return pattern

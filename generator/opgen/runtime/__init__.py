@@ -1,0 +1,1 @@
+"""What generated dialects call: values, text, diagnostics, verification, builders and passes."""

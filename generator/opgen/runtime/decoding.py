@@ -1,0 +1,84 @@
+"""Between MLIR's objects and the plain values of rules, builders and lowerings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from opgen.runtime.definition import OPS, Attribute, Ports
+from opgen.runtime.kinds import INTS, Kind
+from opgen.runtime.mlir import ir
+from opgen.runtime.text.reader import BY_INTERNAL, Reader
+from opgen.runtime.values import Elements, Op, Parametric, Region, Type
+
+
+@lru_cache(maxsize=1 << 16)
+def decode_type(type_: ir.Type) -> Type:
+    text = str(type_)
+    return BY_INTERNAL.get(text) or Reader(text, internal=True).type()
+
+
+def encode_type(type_: str | ir.Type) -> ir.Type:
+    """MLIR's type, in the current context, for a value or for text in custom syntax."""
+    if not isinstance(type_, str):
+        return type_
+    return parsed_type(type_ if isinstance(type_, Parametric) else str(type_), ir.Context.current)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def parsed_type(text: str, context: ir.Context) -> ir.Type:
+    value = text if isinstance(text, Parametric) else Reader(text).type()
+    if isinstance(value, Parametric) and value.failures:
+        raise ValueError(value.failures[0].describe(value.NAME))
+    return ir.Type.parse(value.internal, context)
+
+
+@lru_cache(maxsize=4096)
+def decode_as(kind: Kind[Any], attribute: ir.Attribute) -> Any:
+    return kind.decode(attribute)
+
+
+def decode_attribute(op: ir.Operation, declared: Attribute) -> Any:
+    """Raises ValueError, with the reason, if the attribute is missing or of another kind."""
+    found = op.attributes.get(declared.name)
+    if found is None:
+        if declared.required:
+            raise ValueError(f"needs the attribute '{declared.name}'")
+        return declared.default
+    try:
+        return decode_as(declared.kind, found)
+    except ValueError:
+        raise ValueError(f"attribute '{declared.name}' must be {declared.kind.description}") from None
+
+
+def encode_attribute(kind: Kind[Any], value: Any) -> ir.Attribute:
+    value = value.source if isinstance(value, Elements) and not isinstance(value.source, str) else value
+    return value if isinstance(value, ir.Attribute) else ir.Attribute.parse(kind.spell(value))
+
+
+def divide(op: ir.Operation, ports: Ports, values: Sequence[Any]) -> list[Any]:
+    """`values`, one for each of the op's operands or results, as its ports present them."""
+    slots = op.attributes.get(ports.attribute) if ports.slotted else None
+    stated = None if slots is None else ports.from_slots(decode_as(INTS, slots))
+    return ports.unpack(ports.split(values, ports.sizes(len(values), stated)))
+
+
+def traits_of(op: ir.Operation | ir.OpView) -> frozenset[str]:
+    """The names of the traits that an op's spec gives it. Ops of native dialects have none."""
+    definition = OPS.get(op.operation.name)
+    return definition.traits if definition else frozenset()
+
+
+def decode_region(region: ir.Region) -> Region:
+    """Of a region with one block that is not empty."""
+    block = region.blocks[0]
+    *ops, terminator = (
+        Op(op.name, traits_of(op), types_of(op.operands), types_of(op.results), op.location)
+        for op in (view.operation for view in block.operations)
+    )
+    return Region(types_of(block.arguments), tuple(ops), terminator)
+
+
+def types_of(values: Sequence[ir.Value]) -> tuple[Type, ...]:
+    return tuple([decode_type(value.type) for value in values])

@@ -1,0 +1,145 @@
+"""What a generated dialect tells the runtime about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from opgen.runtime.kinds import INTS, Kind
+from opgen.runtime.text.reader import Reader
+from opgen.runtime.values import Failure, Ints, Parametric, Type
+
+T = TypeVar("T")
+Arity = Literal["single", "optional", "variadic"]
+SLOTS = 64
+"""The most values in a variadic group. IRDL forces one type on a true variadic, so it gets optional slots."""
+
+
+class Port(NamedTuple):
+    """An operand or a result."""
+
+    name: str
+    cls: type[Type]
+    arity: Arity = "single"
+
+
+class Attribute(NamedTuple):
+    name: str
+    kind: Kind[Any]
+    required: bool = True
+    default: Any = None
+
+
+class Body(NamedTuple):
+    """A region. If it names a terminator, a bare one is implicit."""
+
+    name: str
+    terminator: str | None = None
+
+
+class Ports:
+    """The operands or the results of an op, and how a flat list of values divides among them."""
+
+    def __init__(self, role: Literal["operand", "result"], *ports: Port) -> None:
+        self.role, self.ports = role, ports
+        self.attribute = f"{role}SegmentSizes"
+        self.flexible = sum(port.arity != "single" for port in ports)
+        self.slots = [SLOTS if port.arity == "variadic" else 1 for port in ports]
+        self.slotted = self.flexible > 1 or SLOTS in self.slots
+        """Whether IRDL wants a segment attribute. Users see one only if several ports are flexible."""
+
+    def sizes(self, count: int, stated: Ints | None) -> Ints:
+        """The number of values in each port. Raises ValueError, with the reason, if there is no such division."""
+        rest = count - len(self.ports) + self.flexible
+        if self.flexible > 1 and stated is None:
+            raise ValueError(f"needs the attribute '{self.attribute}'")
+        sizes = stated or tuple([1 if port.arity == "single" else rest for port in self.ports])
+        fit = len(sizes) == len(self.ports) and all(
+            (port.arity == "single") <= size <= most
+            for port, size, most in zip(self.ports, sizes, self.slots, strict=True)
+        )
+        if not fit or sum(sizes) != count:
+            marks = {"single": "", "optional": "?", "variadic": f" (up to {SLOTS})"}
+            wanted = ", ".join(port.name + marks[port.arity] for port in self.ports)
+            division = f" divided as {list(stated)}" if stated else ""
+            raise ValueError(f"takes the {self.role}s ({wanted}), but has {count}{division}")
+        return sizes
+
+    def to_slots(self, sizes: Ints) -> Ints:
+        return tuple([int(i < size) for size, most in zip(sizes, self.slots, strict=True) for i in range(most)])
+
+    def from_slots(self, filled: Ints) -> Ints:
+        items = iter(filled)
+        return tuple([sum(next(items, 0) for _ in range(most)) for most in self.slots])
+
+    def split(self, values: Sequence[T], sizes: Ints) -> list[Sequence[T]]:
+        items = iter(values)
+        return [[next(items) for _ in range(size)] for size in sizes]
+
+    def unpack(self, groups: list[Sequence[T]]) -> list[Any]:
+        """Each group as its port presents it: one value, a value or None, or a tuple."""
+        return [
+            tuple(group) if port.arity == "variadic" else group[0] if group else None
+            for port, group in zip(self.ports, groups, strict=True)
+        ]
+
+    def pack(self, values: Sequence[Any]) -> list[Sequence[Any]]:
+        """The inverse of `unpack`."""
+        return [
+            list(value) if port.arity == "variadic" else [] if value is None else [value]
+            for port, value in zip(self.ports, values, strict=True)
+        ]
+
+
+class OpText(NamedTuple):
+    """An op between its two syntaxes. Operands and types are grouped by port; attributes are MLIR's text."""
+
+    operands: list[Sequence[str]]
+    operand_types: list[Sequence[Type]]
+    result_types: list[Sequence[Type]]
+    attributes: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class OpDef:
+    name: str
+    operands: Ports
+    results: Ports
+    verify: Callable[..., Iterator[Failure]]
+    """Takes operand types, attributes, regions and result types, in that order."""
+    parse: Callable[[Reader], OpText]
+    print: Callable[[OpText], str]
+    attributes: tuple[Attribute, ...] = ()
+    regions: tuple[Body, ...] = ()
+    traits: frozenset[str] = frozenset()
+    native: tuple[str, ...] = ()
+    """The traits that MLIR itself acts on."""
+    parent: str | None = None
+    plain: str | None = None
+    """A pattern for the op's syntax at its tidiest, if that can be told without a parser."""
+
+    @cached_property
+    def ports(self) -> tuple[Port, ...]:
+        return self.operands.ports + self.results.ports
+
+    @cached_property
+    def is_simple(self) -> bool:
+        return not (self.operands.flexible or self.results.flexible or self.regions or self.parent)
+
+
+@dataclass(frozen=True)
+class DialectDef:
+    name: str
+    ops: Sequence[OpDef]
+    declared: Sequence[type[Parametric]] = ()
+    views: Sequence[type] = field(default=(), repr=False)
+
+
+OPS: dict[str, OpDef] = {}
+"""The ops of the dialects that are loaded, by name."""
+
+
+def segments_text(sizes: Ints) -> str:
+    return f"array<i32: {INTS.show(sizes)[1:-1]}>"

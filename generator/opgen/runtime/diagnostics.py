@@ -1,0 +1,99 @@
+"""Located messages, and the exception that carries them."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note", "remark"]
+EXCERPT_WIDTH = 240
+
+
+class Source:
+    """A named text, with the means to turn offsets into lines and columns."""
+
+    def __init__(self, name: str, text: str, lines_before: int = 0) -> None:
+        """A part of a file gives `lines_before`. Places count within the part, and are shown as in the file."""
+        self.name, self.text, self.lines_before = name, text, lines_before
+
+    @classmethod
+    def decode(cls, name: str, data: bytes) -> Source:
+        try:
+            return cls(name, data.decode("utf-8-sig").replace("\r\n", "\n"))
+        except UnicodeDecodeError as fault:
+            place = Place(cls(name, ""), data.count(b"\n", 0, fault.start) + 1, 1)
+            raise Error.at(place, "the file is not UTF-8 text; save it as UTF-8") from None
+
+    @classmethod
+    def read(cls, path: Path, name: str | None = None) -> Source:
+        return cls.decode(name or str(path), path.read_bytes())
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def place(self, offset: int, width: int = 1) -> Place:
+        line = bisect_right(self.line_starts, offset)
+        return Place(self, line, offset - self.line_starts[line - 1] + 1, width)
+
+    def line(self, number: int) -> str:
+        if not 0 < number <= len(self.line_starts):
+            return ""
+        start = self.line_starts[number - 1]
+        end = self.text.find("\n", start)
+        return self.text[start : len(self.text) if end < 0 else end]
+
+
+class Place(NamedTuple):
+    source: Source
+    line: int
+    column: int
+    width: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line + self.source.lines_before}:{self.column}"
+
+    def excerpt(self) -> list[str]:
+        """The source line, cut to a window if it is long, and a caret under the place."""
+        start = max(0, self.column - EXCERPT_WIDTH)
+        text = self.source.line(self.line)[start : start + 2 * EXCERPT_WIDTH]
+        indent = re.sub(r"[^\t]", " ", text[: self.column - 1 - start])
+        return [text, indent + "^".ljust(min(self.width, len(text) - len(indent)), "~")] if text.strip() else []
+
+
+class Diagnostic(NamedTuple):
+    message: str
+    place: Place | None = None
+    severity: Severity = "error"
+    notes: tuple[Diagnostic, ...] = ()
+
+    def __str__(self) -> str:
+        head = f"{self.severity}: {self.message}"
+        lines = [f"{self.place}: {head}", *self.place.excerpt()] if self.place else [head]
+        return "\n".join([*lines, *map(str, self.notes)])
+
+
+class Error(Exception):
+    """Bad input. Its text is what the command line prints."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        super().__init__("\n".join(map(str, diagnostics)))
+        self.diagnostics = diagnostics
+
+    @classmethod
+    def at(cls, place: Place | None, message: str, hint: str | None = None) -> Error:
+        return cls(error(place, message, hint))
+
+
+def error(place: Place | None, message: str, hint: str | None = None) -> Diagnostic:
+    return Diagnostic(message, place, notes=(Diagnostic(hint, severity="note"),) if hint else ())
+
+
+def suggest(name: str, known: Iterable[str]) -> str | None:
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"did you mean '{close[0]}'?" if close else None

@@ -1,0 +1,322 @@
+"""The kinds of attributes and of type parameters: how each is spelled, in custom syntax and in MLIR's own."""
+
+from __future__ import annotations
+
+import re
+import struct
+from typing import Any, Generic, TypeVar
+
+from opgen.runtime.text.reader import Reader, quote
+from opgen.runtime.values import DYNAMIC, Container, Elements, Ints, Parametric, Type, lengths, native_type
+
+T = TypeVar("T")
+P = TypeVar("P", bound=Parametric)
+TYPED_INTEGER = re.compile(r"(-?\d+)(?: : (?:index|[su]?i\d+))?")
+SHAPE_PREFIX = re.compile(r"(?:(?:\d+|\?)\s*x\s*)*")
+DIMENSIONS = re.compile(r"(?:\d+|\?)(?:\s*x\s*(?:\d+|\?))*")
+NUMBER = re.compile(r"0x[0-9a-fA-F]+|-?\d+\.\d*(?:[eE][-+]?\d+)?")
+
+
+class Kind(Generic[T]):
+    """`read` and `show` are the custom syntax of a value. `spell` and `unspell` are its MLIR attribute."""
+
+    description: str
+
+    def read(self, reader: Reader) -> T:
+        raise NotImplementedError
+
+    def show(self, value: T) -> str:
+        return self.spell(value)
+
+    def spell(self, value: T) -> str:
+        return str(value)
+
+    def unspell(self, text: str) -> T:
+        """Raises ValueError if the attribute is of another kind."""
+        reader = Reader(text, internal=True)
+        value = self.read(reader)
+        reader.finish()
+        return value
+
+    def decode(self, attribute: Any) -> T:
+        return self.unspell(str(attribute))
+
+    def parse(self, reader: Reader) -> str:
+        return self.spell(self.read(reader))
+
+    def print(self, text: str) -> str:
+        """The custom syntax of an attribute as MLIR prints it, but with declared types in their own syntax."""
+        return self.show(self.unspell(text))
+
+
+class Integer(Kind[int]):
+    """Written with one type, but read with any: real files are loose about it."""
+
+    description = "an integer"
+
+    def __init__(self, type_: str) -> None:
+        self.type = type_
+
+    def read(self, reader: Reader) -> int:
+        return reader.integer()
+
+    def show(self, value: int) -> str:
+        return str(value)
+
+    def spell(self, value: int) -> str:
+        return f"{value:d} : {self.type}"
+
+    def unspell(self, text: str) -> int:
+        if not (match := TYPED_INTEGER.fullmatch(text)):
+            raise ValueError(text)
+        return int(match[1])
+
+
+class Real(Kind[float]):
+    description = "a float"
+
+    def read(self, reader: Reader) -> float:
+        word = reader.token(NUMBER, self.description)
+        return float(struct.unpack(">d", int(word, 16).to_bytes(8))[0] if word.startswith("0x") else word)
+
+    def show(self, value: float) -> str:
+        if value - value != 0:
+            return "0x" + struct.pack(">d", value).hex().upper()
+        return re.sub(r"^(-?\d+)e", r"\1.0e", repr(float(value)))
+
+    def spell(self, value: float) -> str:
+        return f"{self.show(value)} : f64"
+
+    def unspell(self, text: str) -> float:
+        return super().unspell(text.removesuffix(" : f64"))
+
+
+class Boolean(Kind[bool]):
+    description = "true or false"
+
+    def read(self, reader: Reader) -> bool:
+        return reader.choice(("false", "true")) == "true"
+
+    def spell(self, value: bool) -> str:
+        return "true" if value else "false"
+
+
+class Unit(Kind[bool]):
+    """True where it is present."""
+
+    description = "a unit attribute"
+
+    def read(self, reader: Reader) -> bool:
+        return bool(reader.choice(("unit",)))
+
+    def spell(self, value: bool) -> str:
+        return "unit"
+
+
+class String(Kind[str]):
+    description = "a string"
+
+    def read(self, reader: Reader) -> str:
+        return reader.string()
+
+    def spell(self, value: str) -> str:
+        return quote(value)
+
+
+class Opaque(Kind[str]):
+    """Any attribute, as text."""
+
+    description = "an attribute"
+
+    def read(self, reader: Reader) -> str:
+        return reader.attribute()
+
+    def print(self, text: str) -> str:
+        return text
+
+
+class TypeKind(Kind[Type]):
+    description = "a type"
+
+    def read(self, reader: Reader) -> Type:
+        return reader.type()
+
+    def show(self, value: Type) -> str:
+        return str(value)
+
+    def spell(self, value: Type) -> str:
+        return value.internal if isinstance(value, Type) else value
+
+    def print(self, text: str) -> str:
+        return text
+
+
+class Array(Kind[tuple[T, ...]]):
+    """A bracketed list. A format that supplies its own delimiters takes the items alone, through `Items`."""
+
+    def __init__(self, item: Kind[T], description: str) -> None:
+        self.item, self.description = item, description
+
+    def read(self, reader: Reader) -> tuple[T, ...]:
+        reader.expect("[")
+        return tuple(reader.separated(lambda: self.item.read(reader), "]"))
+
+    def show(self, value: tuple[T, ...]) -> str:
+        return f"[{', '.join(map(self.item.show, value))}]"
+
+    def spell(self, value: tuple[T, ...]) -> str:
+        return f"[{', '.join([self.item.spell(item).removesuffix(' : i64') for item in value])}]"
+
+    def unspell(self, text: str) -> tuple[T, ...]:
+        text = re.sub(r"^array<\w+:? ?(.*)>$", r"[\1]", text)
+        reader = Reader(text, internal=True)
+        reader.expect("[")
+        return tuple(reader.separated(lambda: self.item.unspell(reader.attribute()), "]"))
+
+
+class Items(Array[T]):
+    def read(self, reader: Reader) -> tuple[T, ...]:
+        return () if reader.peek(("]", "}", ")", ">")) else tuple(reader.separated(lambda: self.item.read(reader)))
+
+    def show(self, value: tuple[T, ...]) -> str:
+        return super().show(value)[1:-1]
+
+
+class Dims(Kind[Ints]):
+    """Lengths joined by x, as in `2x?x4`."""
+
+    description = "lengths such as 2x3"
+
+    def read(self, reader: Reader) -> Ints:
+        return self.bounded(reader, reader.token(DIMENSIONS, self.description))
+
+    def bounded(self, reader: Reader, text: str) -> Ints:
+        words = text.replace("x", " ").split()
+        if len(text) > 18 and any(len(word) > 19 or (word != "?" and int(word) >> 63) for word in words):
+            reader.fail("lengths and strides that fit in 63 bits", reader.end - len(text))
+        return lengths(words)
+
+    def show(self, value: Ints) -> str:
+        return "x".join(map(str, value))
+
+    def spell(self, value: Ints) -> str:
+        return str(list(value)).replace("?", int.__repr__(DYNAMIC))
+
+    def unspell(self, text: str) -> Ints:
+        return lengths(text.replace(int.__repr__(DYNAMIC), "?").strip("[]").replace(",", " ").split())
+
+
+class Shape(Dims):
+    """Lengths that lead up to an element type, as in `2x?x4x`."""
+
+    def read(self, reader: Reader) -> Ints:
+        return self.bounded(reader, reader.token(SHAPE_PREFIX, self.description))
+
+    def show(self, value: Ints) -> str:
+        return "".join([f"{n}x" for n in value])
+
+
+class ElementsKind(Kind[Elements]):
+    description = "a dense elements attribute"
+
+    def read(self, reader: Reader) -> Elements:
+        text = reader.attribute()
+        data, _, type_ = text.rpartition(" : ")
+        return self.elements(type_, "[" not in data and '"' not in data, text)
+
+    def elements(self, type_: str, is_splat: bool, source: object) -> Elements:
+        container = native_type(type_)
+        if not isinstance(container, Container):
+            raise ValueError(type_)
+        return Elements(container, is_splat, source)
+
+    def spell(self, value: Elements) -> str:
+        return str(value.source)
+
+    def decode(self, attribute: Any) -> Elements:
+        if not type(attribute).__name__.startswith("Dense") or not hasattr(attribute, "is_splat"):
+            raise ValueError("not dense")
+        return self.elements(str(attribute.type), attribute.is_splat, attribute)
+
+    def parse(self, reader: Reader) -> str:
+        return reader.attribute()
+
+    def print(self, text: str) -> str:
+        return text
+
+
+class Enum(Kind[str]):
+    """One of some keywords, stored as an i32."""
+
+    def __init__(self, *cases: str) -> None:
+        self.cases, self.description = cases, f"one of {', '.join(cases)} (0 to {len(cases) - 1})"
+
+    def read(self, reader: Reader) -> str:
+        return reader.choice(self.cases)
+
+    def show(self, value: str) -> str:
+        return value
+
+    def spell(self, value: str) -> str:
+        return I32.spell(self.cases.index(value))
+
+    def unspell(self, text: str) -> str:
+        if not 0 <= (number := I32.unspell(text)) < len(self.cases):
+            raise ValueError(text)
+        return self.cases[number]
+
+
+class BitEnum(Kind[tuple[str, ...]]):
+    """A set of keywords, written `a`, `"a|b"` or `none`, and stored as the bits of an i32."""
+
+    def __init__(self, *cases: str) -> None:
+        self.cases, self.description = cases, f"a set of {', '.join(cases)} (bits 0 to {len(cases) - 1})"
+
+    def read(self, reader: Reader) -> tuple[str, ...]:
+        start = reader.position
+        words = reader.string() if reader.peek('"') else reader.choice((*self.cases, "none"))
+        chosen = {word.strip() for word in words.split("|")} - {"none"}
+        if not chosen <= set(self.cases):
+            reader.fail(f"some of {'|'.join(self.cases)}", start)
+        return tuple(case for case in self.cases if case in chosen)
+
+    def show(self, value: tuple[str, ...]) -> str:
+        return quote("|".join(value)) if len(value) > 1 else "".join(value) or "none"
+
+    def spell(self, value: tuple[str, ...]) -> str:
+        return I32.spell(sum(1 << self.cases.index(case) for case in set(value)))
+
+    def unspell(self, text: str) -> tuple[str, ...]:
+        if (bits := I32.unspell(text)) >> len(self.cases):
+            raise ValueError(text)
+        return tuple(case for i, case in enumerate(self.cases) if bits >> i & 1)
+
+
+class Declared(Kind[P]):
+    """An attribute that a spec declares. Inside another one it is shown without its name."""
+
+    def __init__(self, cls: type[P], bare: bool = False) -> None:
+        self.cls, self.bare, self.description = cls, bare, f"a {cls.NAME}"
+
+    def read(self, reader: Reader) -> P:
+        start = reader.position
+        value = reader.type(self.cls)
+        if not isinstance(value, self.cls):
+            reader.fail(self.description, start)
+        return value
+
+    def show(self, value: P) -> str:
+        return value.bare if self.bare else str(value)
+
+    def spell(self, value: P) -> str:
+        return value.internal
+
+    def print(self, text: str) -> str:
+        return text
+
+
+I32, I64, INDEX = Integer("i32"), Integer("i64"), Integer("index")
+F64, BOOL, UNIT, STRING, ATTRIBUTE, TYPE = Real(), Boolean(), Unit(), String(), Opaque(), TypeKind()
+INTS, INDICES = Array(I64, "an array of integers"), Array(INDEX, "an array of integers")
+STRINGS = Array(STRING, "an array of strings")
+DIMS, SHAPE, ELEMENTS = Dims(), Shape(), ElementsKind()

@@ -1,0 +1,111 @@
+"""MLIR's generic form of an op, and the pieces that generated printers are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from opgen.runtime.definition import OpDef, OpText, Ports, segments_text
+from opgen.runtime.kinds import INTS
+from opgen.runtime.text.reader import Reader
+from opgen.runtime.values import Ints
+
+REGION = "\0"
+"""Stands for a region in an op's text. The region itself is translated where it lies."""
+
+
+class Misshapen(ValueError):
+    """An op whose operands, results or regions are not those of its definition."""
+
+
+def read_generic(reader: Reader, definition: OpDef) -> OpText:
+    """Parse what follows the quoted name."""
+    attributes: dict[str, str] = {}
+    reader.expect("(")
+    operands = reader.separated(reader.operand, ")")
+    if reader.accept("<"):
+        reader.attributes(attributes)
+        reader.expect(">")
+    regions = len(reader.separated(reader.region, ")")) if reader.accept("(") else 0
+    reader.attributes(attributes)
+    reader.expect(":")
+    start = reader.position
+    operand_types, result_types = reader.function_type()
+    if len(operand_types) != len(operands):
+        reader.fail(f"{len(operands)} operand types", start)
+    if regions != len(definition.regions):
+        raise Misshapen(f"takes {len(definition.regions)} regions, but has {regions}")
+    inputs, outputs = definition.operands, definition.results
+    input_sizes = take_sizes(inputs, len(operands), attributes, reader.internal)
+    output_sizes = take_sizes(outputs, len(result_types), attributes, reader.internal)
+    return OpText(
+        inputs.split(operands, input_sizes),
+        inputs.split(operand_types, input_sizes),
+        outputs.split(result_types, output_sizes),
+        attributes,
+    )
+
+
+def take_sizes(ports: Ports, count: int, attributes: dict[str, str], internal: bool) -> Ints:
+    stated = None
+    if ports.slotted and ports.attribute in attributes:
+        try:
+            stated = INTS.unspell(attributes.pop(ports.attribute))
+        except ValueError:
+            raise Misshapen(f"attribute '{ports.attribute}' must be an array of integers") from None
+        stated = ports.from_slots(stated) if internal else stated
+    try:
+        return ports.sizes(count, stated)
+    except ValueError as reason:
+        raise Misshapen(str(reason)) from None
+
+
+def segments(definition: OpDef, op: OpText, internal: bool) -> dict[str, str]:
+    found = {}
+    for ports, groups in ((definition.operands, op.operand_types), (definition.results, op.result_types)):
+        if ports.slotted if internal else ports.flexible > 1:
+            sizes = tuple(map(len, groups))
+            try:
+                ports.sizes(sum(sizes), sizes)
+            except ValueError as reason:
+                raise Misshapen(str(reason)) from None
+            found[ports.attribute] = segments_text(ports.to_slots(sizes) if internal else sizes)
+    return found
+
+
+def regions_text(definition: OpDef) -> str:
+    return f" ({', '.join(REGION * len(definition.regions))})" if definition.regions else ""
+
+
+def write_generic(definition: OpDef, op: OpText) -> str:
+    """As the C++ tools print it: declared attributes are properties."""
+    declared = {attribute.name for attribute in definition.attributes}
+    properties = {name: text for name, text in op.attributes.items() if name in declared}
+    properties = dict(sorted((properties | segments(definition, op, internal=False)).items()))
+    inherent = f" <{dictionary(properties)[1:]}>" if properties else ""
+    return (
+        f'"{definition.name}"({listed(*op.operands)}){inherent}{regions_text(definition)}'
+        f"{dictionary(op.attributes, declared)} : {function_type(op.operand_types, op.result_types)}"
+    )
+
+
+def listed(*groups: Iterable[str]) -> str:
+    return ", ".join([item for group in groups for item in group])
+
+
+def spaced(items: Iterable[str]) -> str:
+    """A list with a space in front, or nothing."""
+    return f" {text}" if (text := listed(items)) else ""
+
+
+def function_type(inputs: Iterable[Sequence[str]], outputs: Iterable[Sequence[str]]) -> str:
+    results = [type_ for group in outputs for type_ in group]
+    single = len(results) == 1 and not results[0].startswith("(")
+    return f"({listed(*inputs)}) -> {results[0] if single else f'({listed(results)})'}"
+
+
+def dictionary(attributes: dict[str, str], omit: Iterable[str] = (), keyword: str = "") -> str:
+    """With a space in front, or empty."""
+    if not attributes:
+        return ""
+    entries = [name if text == "unit" else f"{name} = {text}" for name, text in attributes.items() if name not in omit]
+    return f" {keyword}{{{', '.join(entries)}}}" if entries else ""

@@ -1,0 +1,188 @@
+"""Users' text to the text that MLIR parses.
+
+Every line keeps its number and every op its column, so the locations in the parsed module are the user's. The few
+replacements that push later text along a line are recorded, and `original` maps a position back through them.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from functools import cached_property, lru_cache
+from itertools import accumulate
+
+from opgen.runtime.definition import OPS, OpDef, OpText
+from opgen.runtime.diagnostics import suggest
+from opgen.runtime.text.generic import (
+    Misshapen,
+    dictionary,
+    function_type,
+    listed,
+    read_generic,
+    regions_text,
+    segments,
+)
+from opgen.runtime.text.reader import SyntaxFault
+from opgen.runtime.text.translator import Translator
+from opgen.runtime.values import Failure, Parametric, Type
+
+LINE_END = re.compile(r"[ \t]*(?://|\n|$)")
+ATTRIBUTE_KEY = re.compile(r"\s*[=,]")
+compiled = lru_cache(maxsize=None)(re.compile)
+
+
+class Inbound(Translator):
+    def __init__(self, text: str, dialects: frozenset[str], keep_locations: bool) -> None:
+        super().__init__(text, dialects, internal=False)
+        self.keep_locations = keep_locations
+        self.names: dict[str, str] = {}
+        """An alias for each distinct type, since MLIR resolves an alias much faster than it parses a type."""
+        self.plain_types: dict[tuple[type[Type], str], str] = {}
+        self.shifted = False
+        """Whether some op may have left its column."""
+
+    def translate(self) -> str:
+        self.end = 0
+        self.scan()
+        if self.names:
+            self.replace(0, 0, "".join([f"{alias}={internal} " for internal, alias in self.names.items()]))
+        return self.result()
+
+    def previous(self, offset: int) -> str:
+        return self.text[max(0, offset - 80) : offset].rstrip()[-1:]
+
+    def visit(self, token: str, start: int) -> None:
+        if definition := OPS.get(token):
+            if not (definition.plain and self.plain_op(definition, start)) and not self.is_key(definition, start):
+                self.op(definition, start, generic=False)
+        elif token[0] == '"':
+            if self.text.startswith("(", self.skip(self.end)):
+                self.op(OPS[token[1:-1]], start, generic=True)
+        elif token[-1] == "=":
+            self.alias(token[:-1].rstrip())
+        elif token[0] in "!#":
+            if token not in self.declared:
+                what = "type" if token[0] == "!" else "attribute"
+                raise SyntaxFault(start, f"unknown {what} '{token}'", suggest(token, self.declared))
+            self.position = start
+            value = self.type()
+            self.replace(start, self.end, self.spell(value))
+        elif token == "loc(":
+            if not self.keep_locations and self.previous(start) not in ("=", "[", ",", "(", "<"):
+                self.position = self.end - 1
+                self.brackets()
+                self.replace(start, self.end, "")
+        elif self.previous(start) == "=" or self.text.startswith("%", self.skip(self.end)):
+            raise SyntaxFault(start, f"unknown op '{token}'", suggest(token, OPS))
+
+    def skip(self, offset: int) -> int:
+        self.advance(offset)
+        return self.position
+
+    def is_key(self, definition: OpDef, start: int) -> bool:
+        """Whether an op's name is only the key of an attribute here."""
+        if ATTRIBUTE_KEY.match(self.text, self.end):
+            return True
+        alone = self.text.startswith("}", self.skip(self.end)) and "terminator" not in definition.native
+        return alone and self.previous(start) in ("{", ",")
+
+    def alias(self, name: str) -> None:
+        """Remember what an alias stands for, as rules about a type need its parameters."""
+        resume, failures = self.end, len(self.failures)
+        self.advance(resume)
+        if name[0] == "!" or self.peek(tuple(self.declared)):
+            self.aliases[name] = self.type()
+        del self.failures[failures:]
+        self.end = resume
+
+    def spell(self, value: Type) -> str:
+        internal = value.internal
+        if alias := self.names.get(internal):
+            return alias
+        if not isinstance(value, Parametric) or "#" in internal or "!" in internal[1:]:
+            return internal
+        return self.names.setdefault(internal, f"!_{len(self.names)}")
+
+    def op(self, definition: OpDef, start: int, generic: bool) -> None:
+        self.begin(definition)
+        try:
+            op = read_generic(self, definition) if generic else definition.parse(self)
+            if list(map(len, op.operands)) != list(map(len, op.operand_types)):
+                raise Misshapen("needs one type for each operand")
+            self.replace_op(definition, start, self.internal_form(definition, op))
+        except Misshapen as reason:
+            raise SyntaxFault(start, f"'{definition.name}' op {reason} [structure]") from None
+
+    def internal_form(self, definition: OpDef, op: OpText) -> str:
+        attributes = op.attributes if definition.is_simple else op.attributes | segments(definition, op, internal=True)
+        inputs = [[self.spell(type_) for group in op.operand_types for type_ in group]]
+        outputs = [[self.spell(type_) for group in op.result_types for type_ in group]]
+        return (
+            f'"{definition.name}"({listed(*op.operands)}){regions_text(definition)}'
+            f"{dictionary(attributes)}:{function_type(inputs, outputs)}"
+        )
+
+    def plain_op(self, definition: OpDef, start: int) -> bool:
+        """Translate an op written the way it prints, with one match in place of a parse."""
+        if not (match := compiled(definition.plain).match(self.text, self.end)):
+            return False
+        operands, attributes, *types = match.groups("")
+        aliases, known = [], self.plain_types
+        for port, text in zip(definition.ports, types, strict=True):
+            if not (alias := known.get((port.cls, text))):
+                self.position, failures = self.text.index(text, start), len(self.failures)
+                alias = self.spell(self.type(port.cls))
+                if len(self.failures) == failures:
+                    known[port.cls, text] = alias
+            aliases.append(alias)
+        self.last, self.end = definition, match.end()
+        result = aliases.pop()
+        self.edits.append((start, self.end, f'"{definition.name}"({operands}){attributes}:({",".join(aliases)})->{result}'))
+        return True
+
+    def close_region(self, terminator: str, offset: int) -> None:
+        if self.last is None or self.last.name != terminator:
+            definition = OPS[terminator]
+            empty = OpText([], [() for _ in definition.operands.ports], [], {})
+            self.replace(offset, offset, self.internal_form(definition, empty))
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        """Pad `text` so that what follows stays on its line, and in its column if there is room."""
+        missing = self.text.count("\n", start, end)
+        if missing:
+            text = text.replace("\n", " ") + "\n" * missing + " " * (end - self.text.rindex("\n", start, end) - 1)
+        elif len(text) <= end - start:
+            text = text.ljust(end - start)
+        elif not LINE_END.match(self.text, end):
+            self.shifted = True
+        self.edits.append((start, end, text))
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each edit begins in the translated text."""
+        growth = accumulate((len(text) - (end - start) for start, end, text in self.edits), initial=0)
+        return [edit[0] + grown for edit, grown in zip(self.edits, growth, strict=False)]
+
+    def original(self, offset: int) -> int:
+        """The user's offset for one in the translated text."""
+        i = bisect_right(self.starts, offset) - 1
+        if i < 0:
+            return offset
+        start, end, text = self.edits[i]
+        inside = offset - self.starts[i]
+        if inside >= len(text):
+            return end + inside - len(text)
+        token = re.match(r"[%#!]?[\w$.]+", text[inside : inside + 80]) if inside else None
+        found = re.compile(re.escape(token[0]) + r"(?![\w$.])").search(self.text, start, end) if token else None
+        if found:
+            return found.start()
+        if start == end == 0 and (alias := text.rfind("!_", 0, inside + 2)) >= 0:
+            return self.first_use(text[alias : text.index("=", alias)])
+        return start
+
+    def first_use(self, alias: str) -> int:
+        pattern = re.compile(re.escape(alias) + r"\b")
+        return next((start for start, end, text in self.edits if end and pattern.search(text)), 0)
+
+    def broken_rules(self) -> list[tuple[int, str, Failure]]:
+        return list(dict.fromkeys(self.failures))

@@ -1,0 +1,200 @@
+"""The values that rules see. They are plain Python, so rules run the same at build time and on real IR.
+
+A type is a `str` holding its canonical spelling: it compares, hashes and prints as that, and carries its
+parameters as attributes.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+if TYPE_CHECKING:
+    from opgen.runtime.kinds import Kind
+    from opgen.runtime.text.reader import Reader
+
+Ints = tuple[int, ...]
+INTEGER = re.compile(r"([su]?)i(\d+)")
+FLOAT = re.compile(r"b?f(16)|f(32|64|80|128)|f([468])E\dM\d\w*|tf(32)")
+CONTAINER = re.compile(r"(tensor|memref|vector)<((?:(?:\d+|\?)x)*)(?![*\[])([^<,]+(?:<.*?>)?)(?:,.*)?>")
+
+
+class Dynamic(int):
+    """A `?` length: arithmetic on it gives `?`, any order may hold, and it equals only itself."""
+
+    def __repr__(self) -> str:
+        return "?"
+
+    def _unknown(self, other: object = None) -> Any:
+        return self
+
+    def _possible(self, other: object) -> bool:
+        return True
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _unknown
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _unknown
+    __lt__ = __le__ = __gt__ = __ge__ = _possible
+
+
+DYNAMIC = Dynamic(-(2**63))
+
+
+def lengths(words: list[str]) -> Ints:
+    return tuple([DYNAMIC if word == "?" else int(word) for word in words])
+
+
+class Type(str):
+    """Any MLIR type. The scalar properties are false or zero for other types."""
+
+    @property
+    def internal(self) -> str:
+        """The spelling that MLIR's own parser reads."""
+        return str(self)
+
+    @property
+    def bare(self) -> str:
+        """The spelling for where a format already implies the type's name."""
+        return str(self)
+
+    @property
+    def is_float(self) -> bool:
+        return bool(FLOAT.fullmatch(self))
+
+    @property
+    def is_integer(self) -> bool:
+        return bool(INTEGER.fullmatch(self))
+
+    @property
+    def is_unsigned(self) -> bool:
+        return self.startswith("ui")
+
+    @property
+    def width(self) -> int:
+        match = INTEGER.fullmatch(self) or FLOAT.fullmatch(self)
+        return int(match[match.lastindex or 0]) if match else 0
+
+
+class Container(Type):
+    """A ranked builtin type with a shape and an element type."""
+
+    KEYWORD: ClassVar[str]
+    shape: Ints
+    element: Type
+
+    def __new__(cls, shape: Ints, element: str, text: str | None = None) -> Self:
+        self = super().__new__(cls, text or f"{cls.KEYWORD}<{''.join(f'{n}x' for n in shape)}{element}>")
+        self.shape, self.element = tuple(shape), Type(element)
+        return self
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+
+class Tensor(Container):
+    KEYWORD = "tensor"
+
+
+class MemRef(Container):
+    KEYWORD = "memref"
+
+
+class Vector(Container):
+    KEYWORD = "vector"
+
+
+CONTAINERS: dict[str, type[Container]] = {cls.KEYWORD: cls for cls in (Tensor, MemRef, Vector)}
+
+
+@lru_cache(maxsize=4096)
+def native_type(text: str) -> Type:
+    match = CONTAINER.fullmatch(text)
+    return CONTAINERS[match[1]](lengths(match[2].split("x")[:-1]), match[3], text) if match else Type(text)
+
+
+class Parametric(Type):
+    """Base of the types and attributes that specs declare."""
+
+    NAME: ClassVar[str]
+    """With its sigil and dialect: `!demo.pair`."""
+    PARAMETERS: ClassVar[dict[str, Kind[Any]]]
+    ALIAS: ClassVar[str | None] = None
+
+    @classmethod
+    def read(cls, reader: Reader) -> Self:
+        """Parse what follows the name."""
+        raise NotImplementedError
+
+    def verify(self) -> Iterator[Failure]:
+        return iter(())
+
+    @cached_property
+    def failures(self) -> tuple[Failure, ...]:
+        return collect(self.verify())
+
+    @cached_property
+    def bare(self) -> str:
+        return self[len(self.NAME) :]
+
+    @cached_property
+    def internal(self) -> str:
+        spelled = [kind.spell(getattr(self, name)) for name, kind in self.PARAMETERS.items()]
+        return f"{self.NAME}<{', '.join(spelled)}>" if spelled else self.NAME
+
+
+class Elements(NamedTuple):
+    """An elements attribute. `source` is the attribute, or its text: rules never read the data."""
+
+    type: Container
+    is_splat: bool
+    source: Any
+
+
+class Op(NamedTuple):
+    """An op inside a region."""
+
+    name: str
+    traits: frozenset[str]
+    operands: tuple[Type, ...]
+    results: tuple[Type, ...]
+    location: Any = None
+
+
+class Region(NamedTuple):
+    """A region of one block. `ops` leaves the terminator out."""
+
+    arguments: tuple[Type, ...]
+    ops: tuple[Op, ...]
+    terminator: Op
+    text: str = ""
+
+
+class Failure(NamedTuple):
+    rule: str
+    message: str
+    warning: bool = False
+    at: Op | None = None
+    """The op of a region to report at, in place of the op that is verified."""
+
+    def describe(self, owner: str) -> str:
+        """The message of a diagnostic about the op, type or attribute called `owner`."""
+        subject = f"'{owner}'" if owner[0] in "!#" else f"'{self.at.name if self.at else owner}' op"
+        return f"{subject} {self.message} [{self.rule}]"
+
+
+UNDEFINED = (ArithmeticError, LookupError, ValueError, AttributeError)
+"""What an expression raises on values that it does not apply to."""
+
+
+def collect(checks: Iterator[Failure]) -> tuple[Failure, ...]:
+    """Run a generated verifier. A rule that cannot be evaluated is an error unless an earlier one explains it."""
+    failures: list[Failure] = []
+    try:
+        for failure in checks:
+            failures.append(failure)
+    except UNDEFINED as fault:
+        if all(failure.warning for failure in failures):
+            failures.append(Failure("undefined", f"has values that one of its rules cannot evaluate: {fault}"))
+    return tuple(failures)

@@ -1,0 +1,94 @@
+"""Runs the generated verifiers when MLIR verifies an op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from opgen.runtime.decoding import decode_attribute, decode_region, decode_type, divide
+from opgen.runtime.definition import Body, OpDef
+from opgen.runtime.mlir import ir
+from opgen.runtime.values import Failure, Parametric, Region, Type, collect
+
+
+class Finding(NamedTuple):
+    location: ir.Location
+    message: str
+    warning: bool
+
+
+FINDINGS: ContextVar[list[Finding] | None] = ContextVar("findings", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Finding]]:
+    """Gather failures in place of emitting them: MLIR would stop at a function's first, and has no warnings."""
+    findings: list[Finding] = []
+    token = FINDINGS.set(findings)
+    try:
+        yield findings
+    finally:
+        FINDINGS.reset(token)
+
+
+def verifier_trait(definition: OpDef) -> type:
+    def verify_invariants(op: ir.OpView) -> bool:
+        if not (failures := check(definition, op.operation)):
+            return True
+        found = [
+            Finding(failure.at.location if failure.at else op.location, failure.describe(definition.name), failure.warning)
+            for failure in failures
+        ]
+        if (findings := FINDINGS.get()) is not None:
+            findings += found
+            return True
+        for finding in found:
+            if not finding.warning:
+                finding.location.emit_error(finding.message)
+        return all(finding.warning for finding in found)
+
+    return type("Verifier", (), {"verify_invariants": staticmethod(verify_invariants)})
+
+
+def check(definition: OpDef, op: ir.Operation) -> tuple[Failure, ...]:
+    """Structure first, so that the generated rules see values of the kinds that they were compiled for."""
+    inputs: list[Any] = [decode_type(value.type) for value in op.operands]
+    outputs: list[Any] = list(map(decode_type, op.results.types))
+    count = len(definition.operands.ports)
+    try:
+        if not definition.is_simple or len(inputs) != count or len(inputs) + len(outputs) != len(definition.ports):
+            inputs, outputs = divide(op, definition.operands, inputs), divide(op, definition.results, outputs)
+        for (name, cls, _), value in zip(definition.ports, inputs + outputs, strict=True):
+            if type(value) is not cls or getattr(value, "failures", None):
+                if not well_formed(name, cls, value):
+                    return ()  # the type's own failure is reported where it is written
+        inputs += [decode_attribute(op, attribute) for attribute in definition.attributes]
+        if definition.regions:
+            inputs += [region(body, found) for body, found in zip(definition.regions, op.regions, strict=True)]
+    except ValueError as reason:
+        return (Failure("structure", str(reason)),)
+    failures = collect(definition.verify(*inputs, *outputs))
+    if definition.parent and not failures and (op.parent is None or op.parent.name != definition.parent):
+        return (Failure("structure", f"must be directly inside '{definition.parent}'"),)
+    return failures
+
+
+def well_formed(name: str, cls: type[Type], value: Type | tuple[Type, ...] | None) -> bool:
+    for type_ in value if isinstance(value, tuple) else () if value is None else (value,):
+        if not isinstance(type_, cls):
+            wanted = cls.NAME if issubclass(cls, Parametric) else getattr(cls, "KEYWORD", "tensor, memref or vector")
+            raise ValueError(f"'{name}' must be a {wanted}, not {type_}")
+        if isinstance(type_, Parametric) and type_.failures:
+            return False
+    return True
+
+
+def region(body: Body, found: ir.Region) -> Region:
+    if len(found.blocks) != 1 or not len(found.blocks[0].operations):
+        raise ValueError(f"region '{body.name}' must be one block that holds a terminator")
+    decoded = decode_region(found)
+    if body.terminator and decoded.terminator.name != body.terminator:
+        raise ValueError(f"region '{body.name}' must end with '{body.terminator}'")
+    return decoded

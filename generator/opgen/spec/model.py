@@ -1,0 +1,151 @@
+"""The checked model of a dialect.
+
+It is immutable and complete: templates are merged, traits and constraints are expanded into rules, expressions are
+compiled, and every name is known to exist. Emitters read it and report no errors of their own about a spec's text.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from opgen.rules.checks import Check
+from opgen.rules.expressions import Code
+from opgen.rules.sorts import Sort, list_of, optional
+from opgen.rules.syntax import identifier
+from opgen.runtime.definition import Arity
+from opgen.spec.format import Element
+from opgen.spec.source import Text
+
+
+def camel(name: str) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in name.replace(".", "_").split("_"))
+
+
+@dataclass(frozen=True)
+class Named:
+    name: Text
+
+    @property
+    def id(self) -> str:
+        return identifier(self.name)
+
+
+@dataclass(frozen=True)
+class Port(Named):
+    """An operand or a result."""
+
+    cls: Sort
+    arity: Arity
+    constraint: str
+
+    @property
+    def sort(self) -> Sort:
+        return {"single": self.cls, "optional": optional(self.cls), "variadic": list_of(self.cls)}[self.arity]
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How a result's type follows from the operands and attributes."""
+
+    whole: Code | None
+    parameters: dict[str, Code]
+    free: dict[str, Sort]
+    """The parameters that nothing gives. A builder takes them as arguments."""
+
+    @property
+    def uses(self) -> frozenset[str]:
+        return frozenset().union(*(code.uses for code in (self.whole, *self.parameters.values()) if code))
+
+
+@dataclass(frozen=True)
+class Attribute(Named):
+    """An op's attribute, or a parameter of a type."""
+
+    kind: str
+    """Python for its `opgen.runtime.kinds.Kind`."""
+    value: Sort
+    written: str
+    optional: bool = False
+    default: Text | None = None
+    """In custom syntax for an op; an expression for a type."""
+
+    @property
+    def required(self) -> bool:
+        return not self.optional and self.default is None
+
+    @property
+    def sort(self) -> Sort:
+        return optional(self.value) if self.optional and self.kind != "kinds.UNIT" else self.value
+
+
+@dataclass(frozen=True)
+class Region(Named):
+    terminator: str | None
+
+
+@dataclass(frozen=True)
+class Verified(Named):
+    """What ops, types and attributes have in common."""
+
+    full_name: str
+    summary: str
+    description: str
+    attributes: tuple[Attribute, ...]
+    lets: dict[str, Code]
+    checks: tuple[Check, ...]
+    format: tuple[Element, ...]
+    examples: tuple[Any, ...]
+
+    def lets_for(self, uses: frozenset[str]) -> list[str]:
+        """The lets that code with these `uses` needs, in order."""
+        needed = set(uses)
+        for name in reversed(self.lets):
+            if name in needed:
+                needed |= self.lets[name].uses
+        return [name for name in self.lets if name in needed]
+
+
+@dataclass(frozen=True)
+class Declared(Verified):
+    """A type or an attribute."""
+
+    sort: Sort
+    defaults: dict[str, Code]
+    alias: str | None
+
+
+@dataclass(frozen=True)
+class Op(Verified):
+    operands: tuple[Port, ...]
+    regions: tuple[Region, ...]
+    results: tuple[Port, ...]
+    inferences: dict[str, Inference]
+    traits: tuple[str, ...]
+    native: tuple[str, ...]
+    parent: str | None
+    compute: str | None
+
+    @property
+    def members(self) -> tuple[Port | Attribute | Region, ...]:
+        """In the order that the verifier takes them."""
+        return (*self.operands, *self.attributes, *self.regions, *self.results)
+
+    @property
+    def stem(self) -> str:
+        return self.name.replace(".", "_")
+
+    @property
+    def view(self) -> str:
+        return f"{camel(self.name)}Op"
+
+
+@dataclass(frozen=True)
+class Dialect(Named):
+    summary: str
+    targets: tuple[str, ...]
+    constants: dict[str, str]
+    """Python for each enum's kind, and for the scalar types of each named constraint."""
+    declared: tuple[Declared, ...]
+    ops: tuple[Op, ...]
+    directives: dict[str, str]

@@ -1,0 +1,174 @@
+"""The shape of spec files, as pydantic models. The JSON Schemas that editors use come from these."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, RootModel, ValidationError, model_validator
+
+from opgen.runtime.diagnostics import Diagnostic, Error, Source, error, suggest
+from opgen.spec.source import Text, load
+
+FORMAT_VERSION = 1
+M = TypeVar("M", bound=BaseModel)
+Example = dict[Text, Any]
+
+
+class Node(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        """`name: i64` is short for `name: {type: i64}`, and a key with no value is as if it were not there."""
+        if isinstance(data, Text) and "type" in cls.model_fields:
+            return {"type": data}
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        return {} if data is None else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
+        schema = handler(core)
+        return {"anyOf": [{"type": "string"}, schema]} if "type" in cls.model_fields else schema
+
+
+def about(description: str, **options: Any) -> Any:
+    return Field(description=description, **options)
+
+
+class Rule(Node):
+    check: Annotated[Text | None, about("An expression that holds for valid IR.")] = None
+    hook: Annotated[Text | None, about("In place of check: a Python predicate, as module:function.")] = None
+    message: Annotated[Text, about("Shown when the rule is broken. {expression} gives a value.")]
+    when: Annotated[Text | None, about("The rule applies only if this holds.")] = None
+    each: Annotated[Text | None, about("`op in ops`: check each op, and report at it.", alias="for")] = None
+    warning: bool = False
+    counterexample: Annotated[Example | None, about("Changes to the first example that break this rule.")] = None
+
+
+class Operand(Node):
+    type: Annotated[Text, about("A constraint such as Shaped[f16 | f32], perhaps in Optional[] or Variadic[].")]
+
+
+class Result(Node):
+    """Any other key is an equation for that parameter of the result's type."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Text] = Field(init=False)
+    type: Annotated[Text | None, about("A constraint. By default, the class of the first operand.")] = None
+    equals: Annotated[Text | None, about("An equation for the whole type.")] = None
+    infer: Annotated[dict[Text, Text], about("Parameters that builders choose, but the verifier does not.")] = {}
+
+
+class Attribute(Node):
+    type: Annotated[Text, about("i32, i64, ints, f64, bool, string, type, an enum..., perhaps in Optional[].")]
+    default: Any = None
+
+
+class Region(Node):
+    terminator: Annotated[Text | None, about("The op that ends the block. A bare one may be left out.")] = None
+
+
+class Op(Node):
+    summary: Text | None = None
+    description: Text | None = None
+    abstract: Annotated[bool, about("A template for `extends`, not an op.")] = False
+    extends: Text | None = None
+    operands: dict[Text, Operand] = {}
+    attributes: dict[Text, Attribute] = {}
+    regions: dict[Text, Region] = {}
+    results: dict[Text, Result] = {}
+    parent: Annotated[Text | None, about("The op that must hold this one.")] = None
+    traits: Annotated[list[Any], about("Names, or {Name: [the values that it is about]}.")] = []
+    let: dict[Text, Text] = {}
+    rules: dict[Text, Rule] = {}
+    format: Annotated[Text | None, about("The op's syntax, in ODS's assembly format.")] = None
+    compute: Annotated[Text | None, about("An elementwise op's value, which gives it all its lowerings.")] = None
+    examples: list[Example] = []
+
+
+class Declared(Node):
+    """A type or an attribute."""
+
+    summary: Text | None = None
+    description: Text | None = None
+    parameters: dict[Text, Attribute] = {}
+    let: dict[Text, Text] = {}
+    rules: dict[Text, Rule] = {}
+    format: Text | None = None
+    alias: Annotated[Text | None, about("Print through aliases that start with this name.")] = None
+    examples: list[Text] = []
+
+
+class Trait(Node):
+    summary: Text | None = None
+    native: Literal["pure", "terminator", "no_terminator"] | None = None
+    rules: dict[Text, Rule] = {}
+    infer: dict[Text, Text] = {}
+
+
+class Enum(Node):
+    cases: Annotated[list[Text], Field(min_length=1, max_length=1024)]
+    bits: Annotated[bool, about("A value is a set of cases.")] = False
+
+
+class Library(Node):
+    """A file at the top of opdefs/, which every dialect sees."""
+
+    version: Annotated[int, about("The version of the spec format.")]
+    constraints: dict[Text, Text] = {}
+    traits: dict[Text, Trait] = {}
+
+
+class Dialect(Library):
+    """opdefs/NAME/dialect.yaml."""
+
+    summary: Text | None = None
+    targets: Annotated[list[Text], about("Each gets a lowering skeleton.")] = []
+    enums: dict[Text, Enum] = {}
+    types: dict[Text, Declared] = {}
+    attributes: dict[Text, Declared] = {}
+    directives: Annotated[dict[Text, Text], about("The module:object behind each custom<Name> of a format.")] = {}
+
+
+class Ops(RootModel[dict[Text, Op]]):
+    """Any other file in opdefs/NAME/."""
+
+
+EXPECTED = {
+    "is_instance_of": "text; quote it if it starts with [ or {, or holds ': '",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+    "list_type": "a list",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+}
+KEYS = {field.alias or name for model in Node.__subclasses__() for name, field in model.model_fields.items()}
+KEYS |= Dialect.model_fields.keys()
+
+
+def read(source: Source, model: type[M]) -> M:
+    data = load(source)
+    version = data.get("version") if issubclass(model, Library) and isinstance(data, dict) else None
+    if isinstance(version, Text) and version != str(FORMAT_VERSION):
+        raise version.fault(f"this opgen reads version {FORMAT_VERSION} of the spec format, not {version}")
+    try:
+        return model.model_validate(data)
+    except ValidationError as faults:
+        raise Error(*(explain(source, data, fault) for fault in faults.errors())) from None
+
+
+def explain(source: Source, data: Any, fault: Any) -> Diagnostic:
+    place, name = source.place(0), "the file"
+    for step in fault["loc"]:
+        if isinstance(data, dict) and step in data:
+            place, name, data = next(key for key in data if key == step).place(), f"'{step}'", data[step]
+        elif isinstance(data, list) and isinstance(step, int):
+            data = data[step]
+    if fault["type"] == "extra_forbidden":
+        return error(place, f"unknown key {name}", suggest(fault["loc"][-1], KEYS - {fault["loc"][-1]}))
+    if fault["type"] == "missing":
+        return error(place, f"{name} needs the key '{fault['loc'][-1]}'")
+    wanted = EXPECTED.get(fault["type"]) or fault["msg"].removeprefix("Input should be ")
+    return error(data.place() if isinstance(data, Text) else place, f"{name} must be {wanted}")

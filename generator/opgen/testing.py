@@ -1,0 +1,54 @@
+"""Runs the generated lit suites in this process, one case at a time."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from opgen.runtime.diagnostics import Diagnostic, Error, Source
+from opgen.runtime.expected import mismatches
+from opgen.runtime.module import Module
+from opgen.runtime.plugins import load_project
+
+FUNCTION = re.compile(r"func\.func (?:private )?@(\w+)")
+
+
+class SuiteCase(NamedTuple):
+    file: Path
+    name: str
+    """The example, or the rule that the case breaks."""
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file.parent.parent.name}.{self.file.parent.name}-{self.name}"
+
+    def faults(self) -> list[str]:
+        """What is wrong with the case's outcome: nothing, if it passes."""
+        source = Source(str(self.file), self.text)
+        reports: list[Diagnostic] | tuple[Diagnostic, ...]
+        try:
+            module = Module(source)
+        except Error as fault:
+            module, reports = None, fault.diagnostics
+        else:
+            reports = module.warnings
+        faults = list(map(str, mismatches(source, reports)))
+        if module and self.file.name == "ops.mlir":
+            printed = module.text()
+            faults += [f"'{line}' is not in\n{printed}" for line in re.findall(r"// CHECK[-A-Z]*: (.*)", self.text) if line not in printed]
+            for text in (printed, module.text(generic=True)):
+                if Module(Source("<printed>", text)).text() != printed:
+                    faults.append(f"this does not read back the same:\n{text}")
+        return faults
+
+
+def suite_cases(folder: Path) -> list[SuiteCase]:
+    """The cases under a project's generated/tests. The project is loaded, so it need not be installed."""
+    load_project(folder.parents[1])
+    return [
+        SuiteCase(file, match[1], section)
+        for file in sorted(folder.glob("*/*/*.mlir"))
+        for section in file.read_text("utf-8").split("\n\n")
+        if (match := FUNCTION.search(section))
+    ]
