@@ -1,0 +1,133 @@
+"""How an argument or a result lies in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from opgen.runtime.decoding import decode_type
+from opgen.runtime.functions import is_static, row_major
+from opgen.runtime.mlir import ir
+from opgen.runtime.module import Refusal
+from opgen.runtime.values import Ints, Type
+
+Array = np.ndarray[Any, Any]
+SCALARS: dict[str, Any] = {
+    "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64, "i1": np.bool_,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz, "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz, "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+    "f6E2M3FN": ml_dtypes.float6_e2m3fn, "f6E3M2FN": ml_dtypes.float6_e3m2fn, "f4E2M1FN": ml_dtypes.float4_e2m1fn,
+    "i4": ml_dtypes.int4, "si4": ml_dtypes.int4, "ui4": ml_dtypes.uint4,
+    **{f"{sign}i{n}": f"{'u' * (sign == 'u')}int{n}" for sign in ("", "s", "u") for n in (8, 16, 32, 64)},
+}  # fmt: skip
+DTYPES = {name: np.dtype(scalar) for name, scalar in SCALARS.items()}
+LARGEST = 1 << 62
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    """As messages call it: `argument 0`."""
+    shape: Ints
+    element: Type
+    strides: Ints
+    """In elements."""
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self.element]
+
+    @cached_property
+    def byte_strides(self) -> Ints:
+        return tuple(stride * self.dtype.itemsize for stride in self.strides)
+
+    @cached_property
+    def span(self) -> int:
+        """The number of elements from the first to the last, gaps included."""
+        return 1 + sum((n - 1) * s for n, s in zip(self.shape, self.strides, strict=True)) if all(self.shape) else 0
+
+    @cached_property
+    def overlaps(self) -> bool:
+        """Whether two positions share an address."""
+        reach, interleaved = 1, False
+        for stride, n in sorted((s, n) for n, s in zip(self.shape, self.strides, strict=True) if n > 1):
+            interleaved |= stride < reach
+            reach += (n - 1) * stride
+        if not interleaved or not self.span or prod(self.shape) > self.span:
+            return interleaved and bool(self.span)
+        marks = np.zeros(self.span, np.bool_)
+        as_strided(marks, self.shape, self.strides)[...] = True
+        return int(marks.sum()) < prod(self.shape)
+
+    @cached_property
+    def packed_axis(self) -> int | None:
+        """For 4-bit data, the dimension along which two elements share a byte, if the strides allow that."""
+        dimensions = [(i, n, s) for i, (n, s) in enumerate(zip(self.shape, self.strides, strict=True)) if n > 1 and s % 2]
+        match dimensions:
+            case [(axis, n, 1)] if self.element.width == 4 and n % 2 == 0:
+                return axis
+        return None
+
+    @cached_property
+    def stored(self) -> Layout:
+        """An argument as compiled code reads it: 4-bit data is packed into bytes where it can be."""
+        if (axis := self.packed_axis) is None:
+            return self
+        shape = tuple(n // 2 if i == axis else n for i, n in enumerate(self.shape))
+        return Layout(self.name, shape, Type("ui8"), tuple(1 if i == axis else s // 2 for i, s in enumerate(self.strides)))
+
+    def matches(self, array: Array) -> bool:
+        """Whether an array of the right shape and type has these strides. A length of 1 may have any."""
+        if array.strides != self.byte_strides and self.span:
+            if any(n > 1 and a != b for n, a, b in zip(self.shape, array.strides, self.byte_strides, strict=True)):
+                return False
+        return bool(array.flags.aligned)
+
+    def view(self, memory: Array) -> Array:
+        return np.ndarray(self.shape, self.dtype, memory, 0, self.byte_strides)
+
+    def allocate(self) -> Array:
+        return self.view(np.empty(self.span, self.dtype))
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    arguments: tuple[Layout, ...]
+    results: tuple[Layout, ...]
+
+
+def layout_of(op: ir.OpView, name: str, mlir_type: ir.Type) -> Layout:
+    """Of any type that has a `shape` and an `element`; without `strides`, it is row-major."""
+    type_: Any = decode_type(mlir_type)
+    if getattr(type_, "element", None) not in DTYPES:
+        raise Refusal(op, f"cannot be run: {name} has the type {type_}, which is not an array of a supported element type")
+    layout = Layout(name, type_.shape, type_.element, getattr(type_, "strides", row_major(type_.shape)))
+    if not is_static(layout.shape + layout.strides):
+        raise Refusal(op, f"cannot be run: {name} has the type {type_}, and only static lengths and strides compile")
+    if max(layout.span, prod(layout.shape)) * layout.dtype.itemsize >= LARGEST:
+        raise Refusal(op, f"cannot be run: {name} has the type {type_}, which is too large for any memory")
+    return layout
+
+
+def signature_of(function: ir.OpView) -> Signature:
+    """Refuses a function that no target could run."""
+    if len(function.regions[0].blocks) != 1:
+        raise Refusal(function, "cannot be run, since its body is not a single block")
+    for op in function.regions[0].blocks[0].operations:
+        for result in op.operation.results:
+            if hasattr(decode_type(result.type), "shape"):
+                layout_of(op, "its result", result.type)
+    type_ = function.attributes["function_type"].value
+    arguments = tuple(layout_of(function, f"argument {i}", t) for i, t in enumerate(type_.inputs))
+    results = tuple(layout_of(function, f"result {i}", t) for i, t in enumerate(type_.results))
+    for layout in results:
+        if layout.overlaps:
+            raise Refusal(function, f"cannot be run: the strides {list(layout.strides)} of {layout.name} overlap")
+    return Signature(function.attributes["sym_name"].value, arguments, results)

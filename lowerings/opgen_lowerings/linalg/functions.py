@@ -1,0 +1,73 @@
+"""Converts a whole function. The new one is built beside the old, which stays as it was."""
+
+from __future__ import annotations
+
+from opgen.runtime.context import load_dialect
+from opgen.runtime.decoding import decode_type, encode_type
+from opgen.runtime.functions import is_static
+from opgen.runtime.lowering import Lowering
+from opgen.runtime.mlir import ir
+from opgen.runtime.module import Refusal
+from opgen_dialects import migraphx
+from opgen_lowerings.builder import block_of, create, tensor
+from opgen_lowerings.linalg.anchors import RockAnchors
+from opgen_lowerings.linalg.ops import ToLinalg, nested
+from opgen_lowerings.shapes import signless
+
+
+class Bridges:
+    """How a strided argument becomes a logical tensor, and a logical tensor a result: by the bridging ops."""
+
+    def outer_type(self, function: ir.OpView, type_: migraphx.Shaped) -> str:
+        """The type in the new function's signature."""
+        return type_
+
+    def enter(self, argument: ir.Value, type_: migraphx.Shaped) -> ir.Value:
+        return migraphx.MlirAsLogicalShapeOp.build(argument, out=tensor(type_.shape, signless(type_.element))).out
+
+    def leave(self, logical: ir.Value, type_: migraphx.Shaped, producer: ir.OpView) -> ir.Value:
+        return migraphx.MlirAsUnderlyingShapeOp.build(logical, out=type_).out
+
+
+def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges: Bridges) -> ir.Operation:
+    """The converted function, at the current insertion point."""
+    blocks, type_ = function.regions[0].blocks, function.attributes["function_type"].value
+    if len(blocks) > 1:
+        raise Refusal(function, "cannot be converted, since its body is not a single block")
+    for op in nested(function.operation):
+        for found in map(decode_type, [*type_.inputs, *type_.results] if op is function.operation else op.results.types):
+            if isinstance(found, migraphx.Shaped) and not is_static(found.shape + found.strides):
+                raise Refusal(op, f"has the type {found}, and only static lengths and strides can be converted")
+
+    def outer(types: list[ir.Type]) -> list[ir.Type]:
+        pairs = zip(types, map(decode_type, types), strict=True)
+        return [encode_type(bridges.outer_type(function, ours)) if isinstance(ours, migraphx.Shaped) else t for t, ours in pairs]
+
+    with function.location:
+        inputs, results = outer(type_.inputs), outer(type_.results)
+        attributes = {name: function.attributes[name] for name in function.attributes.keys()}
+        new = create("func.func", [], [], 1, **attributes | {"function_type": ir.TypeAttr.get(ir.FunctionType.get(inputs, results))})
+        if not len(blocks):
+            return new
+        block, end = block_of(new, inputs), blocks[0].operations[len(blocks[0].operations) - 1]
+        with ir.InsertionPoint(block):
+            arguments = [
+                bridges.enter(argument, ours) if isinstance(ours, migraphx.Shaped) else argument
+                for argument, ours in zip(block.arguments, map(decode_type, type_.inputs), strict=True)
+            ]
+            returned = lowering.lower_block(blocks[0], arguments)
+            for i, old in enumerate(end.operands):
+                if isinstance(ours := decode_type(old.type), migraphx.Shaped):
+                    returned[i] = bridges.leave(returned[i], ours, function if isinstance(old.owner, ir.Block) else old.owner)
+            with end.location:
+                create("func.return", returned, [])
+    return new
+
+
+def anchored(function: ir.OpView) -> ir.Module:
+    """A module that holds `function` as the fusion plan reads it: linalg, rock anchors and the bridging ops."""
+    load_dialect("rock")
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        convert_function(function, ToLinalg(RockAnchors()), Bridges())
+    return module

@@ -1,0 +1,101 @@
+"""Makes up arguments that suit a function: indices in range, positive where that matters, and sums of modest size."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+
+from opgen.execution.layout import DTYPES, Array, Layout
+from opgen.runtime.decoding import traits_of
+from opgen.runtime.mlir import ir
+from opgen.runtime.values import Type
+from opgen_dialects import migraphx
+from opgen_lowerings.reference.scalars import convert
+from opgen_lowerings.shapes import integer_range, shape_of
+
+
+@dataclass(frozen=True)
+class Need:
+    """What the users of a value ask of it."""
+
+    positive: bool = False
+    """For a float, at least 1/2. For an integer, at least 1."""
+    low: int = -100
+    high: int = 100
+    """Bounds for an integer. They replace the default ones if `is_index`."""
+    is_index: bool = False
+    terms: int = 1
+    """The length of the longest sum of products that it goes into."""
+
+    def __or__(self, other: Need) -> Need:
+        bounded = [need for need in (self, other) if need.is_index] or [self]
+        low, high = max(need.low for need in bounded), min(need.high for need in bounded)
+        return Need(self.positive or other.positive, low, high, bounded[0].is_index, max(self.terms, other.terms))
+
+
+POSITIVE = Need(positive=True)
+
+
+def index_below(length: int, low: int) -> Need:
+    return Need(low=low, high=length - 1, is_index=True)
+
+
+def demands(op: ir.OpView, need: Need) -> list[tuple[ir.Value | None, Need]]:
+    """What `op` asks of its operands, given what is asked of its result."""
+    passed = [(operand, need) for operand in op.operation.operands]
+    match op:
+        case migraphx.GatherOp() | migraphx.ScatterNoneOp():
+            length = shape_of(op.data)[op.axis]
+            return [*(pair for pair in passed if pair[0] != op.indices), (op.indices, index_below(length, -length))]
+        case migraphx.LogOp() | migraphx.SqrtOp() | migraphx.RsqrtOp() | migraphx.RecipOp():
+            return [(op.inA, POSITIVE)]
+        case migraphx.DivOp():
+            return [*passed, (op.inB, POSITIVE)]
+        case migraphx.PowOp():
+            return [(op.inA, POSITIVE)]
+        case migraphx.QuantizelinearOp() | migraphx.DequantizelinearOp():
+            return [*passed, (op.scale, POSITIVE)]
+        case migraphx.GreaterOp() | migraphx.EqualOp():
+            # Integers that are compared are mostly positions along the last dimension.
+            return [(operand, index_below(max((2, *op.output_type.shape[-1:])), 0)) for operand in (op.inA, op.inB)]
+        case migraphx.WhereOp():
+            return [(op.cond, index_below(2, 0)), *passed[1:]]
+        case migraphx.DotOp() | migraphx.QuantDotOp():
+            factor = Need(need.positive, terms=shape_of(op.in_a)[-1])
+            return [(op.in_a, factor), (op.in_b, factor), *((scale, POSITIVE) for scale, _ in passed[2:])]
+        case migraphx.ConvolutionOp() | migraphx.QuantConvolutionOp() | migraphx.BackwardsDataConvolutionOp():
+            return [(operand, Need(need.positive, terms=prod(shape_of(op.filter)[1:]))) for operand, _ in passed]
+        case migraphx.AttentionOp():
+            factor, position = Need(terms=shape_of(op.queries)[-1]), index_below(shape_of(op.keys)[-1], 0)
+            return [(op.queries, factor), (op.keys, factor), (op.currentSeqLen, position), (op.prefixOffset, position)]
+        case migraphx.SigmoidOp() | migraphx.ExpOp() | migraphx.SoftmaxOp():
+            return [(operand, replace(need, positive=False)) for operand, _ in passed]
+    return list(passed) if traits_of(op) else []
+
+
+def sample(layout: Layout, need: Need, random: np.random.Generator) -> Array:
+    element, count = layout.element, layout.span
+    if element.is_integer:
+        low, high = integer_range(element)
+        low, high = max(low, 1 if need.positive and need.high > 0 else need.low), min(high, need.high)
+        return layout.view(convert(random.integers(low, max(low, high) + 1, count), Type("i64"), element))
+    values = random.random(count, np.float32)
+    if need.positive or element == "f8E8M0FNU":
+        values += 0.5
+    else:
+        spread = 6.0 if element.width < 8 else 1.0 if element.width == 8 else 1.7 * max(need.terms, 8) ** -0.25
+        values = (2 * values - 1) * spread
+    return layout.view(values.astype(DTYPES[element]))
+
+
+def sample_arguments(block: ir.Block, layouts: tuple[Layout, ...], seed: int) -> list[Array]:
+    needs: dict[ir.Value, Need] = defaultdict(Need)
+    for op in reversed(list(block.operations)):
+        for operand, need in demands(op, needs[op.operation.results[0]] if len(op.operation.results) else Need()):
+            if operand is not None:
+                needs[operand] |= need
+    random = np.random.default_rng(seed)
+    return [sample(layout, needs[value], random) for layout, value in zip(layouts, block.arguments, strict=True)]

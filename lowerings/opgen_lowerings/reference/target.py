@@ -1,0 +1,82 @@
+"""Runs a function on the reference, and says how closely other targets must agree with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opgen.execution.agreement import Tolerance
+from opgen.execution.arrays import unpack
+from opgen.execution.kernel import Kernel
+from opgen.execution.layout import Array, Signature
+from opgen.runtime.decoding import traits_of
+from opgen.runtime.mlir import ir
+from opgen.runtime.module import Module
+from opgen_dialects import migraphx
+from opgen_dialects.migraphx.lowering import Skeleton
+from opgen_lowerings.arithmetic import COMPARISONS, ROUNDINGS
+from opgen_lowerings.reference.ops import Reference
+from opgen_lowerings.reference.samples import sample_arguments
+from opgen_lowerings.shapes import element_of
+
+RELATIVE_ERROR = {"f32": 2e-5, "f16": 4e-3, "bf16": 2e-2}
+STEPS = {*COMPARISONS, *ROUNDINGS}
+MOVERS = (migraphx.GatherOp, migraphx.ScatterNoneOp, migraphx.InsertSliceOp, migraphx.LiteralOp, migraphx.ReduceMaxOp)
+MOVERS += (migraphx.MlirAsLogicalShapeOp, migraphx.MlirAsUnderlyingShapeOp)  # type: ignore[assignment]
+
+
+def ops_of(block: ir.Block) -> Iterator[Any]:
+    """With those of nested regions, and without terminators."""
+    for op in list(block.operations)[:-1]:
+        for region in op.regions:
+            yield from ops_of(region.blocks[0])
+        yield op
+
+
+class ReferenceKernel(Kernel):
+    def __init__(self, function: ir.OpView, signature: Signature, module: Module) -> None:
+        super().__init__(signature)
+        self.module, self.block = module, function.regions[0].blocks[0]
+        self.tolerances: Sequence[Tolerance] = ()
+        for op in ops_of(self.block):
+            if op.operation.name not in Skeleton.METHODS:
+                raise Reference().missing(op)
+
+    def sample_arguments(self, seed: int) -> list[Array]:
+        return sample_arguments(self.block, self.signature.arguments, seed)
+
+    def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
+        interpreter = Reference()
+        with self.module.reporting(), np.errstate(all="ignore"):
+            values = interpreter.lower_block(self.block, list(map(unpack, arguments, self.signature.arguments)))
+        for result, value in zip(results, values, strict=True):
+            result[...] = value
+        self.tolerances = self.judge(interpreter.functions)
+
+    def judge(self, functions: dict[Any, set[str]]) -> list[Tolerance]:
+        """A result is exact unless float arithmetic leads to it."""
+        ops = list(ops_of(self.block))
+        elements = {element_of(value) for op in ops for value in (*op.operands, *op.results)}
+        elements |= {op.softmaxType for op in ops if isinstance(op, migraphx.AttentionOp) and op.softmaxType}
+        relative = max(error for element, error in RELATIVE_ERROR.items() if element in elements or element == "f32")
+        known: dict[ir.Value, Tolerance] = {}
+        for op in ops:
+            inputs = [known[value] for value in op.operands if value in known]
+            used, element = functions.get(op.operation), element_of(op.results[0])
+            moves = isinstance(op, MOVERS) or "ViewLike" in traits_of(op)
+            computes = bool(used - {"select"}) if used is not None else element.is_float and not moves
+            rounds = bool((used or set()) & STEPS) or (computes and element.is_float and element.width <= 8)
+            steps = {tolerance.step for tolerance in inputs} - {"none"}
+            if steps or rounds or computes or inputs:
+                last = steps <= {"last"} and moves if steps else rounds
+                known |= dict.fromkeys(op.results, Tolerance(relative, "last" if last else "earlier" if steps else "none"))
+        return [known.get(value, Tolerance()) for value in self.block.operations[len(self.block.operations) - 1].operands]
+
+
+class ReferenceTarget:
+    compile = ReferenceKernel
+
+
+TARGET = ReferenceTarget()
