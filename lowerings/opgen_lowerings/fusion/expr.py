@@ -59,7 +59,7 @@ class Expr:
             self.vars = frozenset([self]) if op == "var" else frozenset().union(*(arg.vars for arg in args))
             if op == "reduce":
                 self.vars = args[0].vars - args[1].vars
-            self.order = hash((zlib.crc32(f"{op}{type_}{attr}".encode()), *(arg.order for arg in args)))
+            self.order = hash((zlib.crc32(f"{op}{type_}{getattr(attr, 'name', attr)}".encode()), *(arg.order for arg in args)))
         return self
 
     @property

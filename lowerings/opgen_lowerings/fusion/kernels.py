@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from opgen.execution.layout import Signature
-from opgen_lowerings.fusion.expr import Buffer, Expr, loads
+from opgen_lowerings.fusion.expr import Buffer, Expr, loads, nodes
 from opgen_lowerings.fusion.index import together, volume
 from opgen_lowerings.fusion.rewrite import substitute
 
@@ -55,6 +55,12 @@ class Kernel:
 
     def counter(self, axis: str) -> Expr:
         return together(self.axes[axis])
+
+    def holes(self, name: str) -> list[Expr]:
+        return [node for node in nodes(store.value for store in self.stores) if node.op == "hole" and node.attr == name]
+
+    def with_operands(self, **operands: Expr) -> Kernel:
+        return replace(self, operands=self.operands | operands)
 
     def rewritten(self, change: Callable[[list[Expr]], Iterable[Expr]], **axes: Axis) -> Kernel:
         new = iter(change(self.roots))

@@ -11,6 +11,12 @@ STEPS = frozenset(("cmpf", "floor", "ceil", "roundeven", "fptosi", "fptoui", "en
 """Ops whose result can jump when the operand moves by a rounding error."""
 
 
+def is_step(node: Expr) -> bool:
+    """The test of a softmax for a row that is all masked is none: no rounding makes a maximum -inf or its sum 0."""
+    guards_softmax = node.op == "cmpf" and node.attr == "oeq" and (node.args[0].op, node.args[1].op) == ("reduce", "const")
+    return node.op in STEPS and not guards_softmax
+
+
 def rebuilt(node: Expr, args: list[Expr]) -> Expr:
     return node if tuple(args) == node.args else make(node.op, node.type, *args, attr=node.attr)
 
@@ -42,11 +48,16 @@ def guarded(value: Expr, test: Expr) -> Expr:
 
 
 def relaxed(roots: Iterable[Expr]) -> list[Expr]:
-    """Drop the roundings to 16 bits that may stay wide, except those that a step depends on."""
+    """Drop the roundings to 16 bits that may stay wide, except those that a step depends on.
+
+    A tanh that was declared in 16 bits is marked `short`, since a target may then approximate it.
+    """
 
     def change(node: Expr, args: list[Expr]) -> Expr | None:
-        if node.op in STEPS or node.type == INDEX:
+        if is_step(node) or node.type == INDEX:
             return node
+        if node.op == "truncf" and node.attr and args[0].op == "tanh":
+            return make("truncf", node.type, Expr("tanh", args[0].type, args[0].args, "short"), attr=True)
         if node.op == "extf" and args[0].op == "truncf" and args[0].attr and args[0].args[0].type == node.type:
             return args[0].args[0]
         return None
@@ -56,4 +67,4 @@ def relaxed(roots: Iterable[Expr]) -> list[Expr]:
 
 def stepped(roots: Iterable[Expr]) -> set[Expr]:
     """The nodes that a step depends on. These must be computed exactly."""
-    return set(nodes(node for node in nodes(roots) if node.op in STEPS))
+    return set(nodes(node for node in nodes(roots) if is_step(node)))

@@ -1,0 +1,1 @@
+"""The GPU target: the fusion plan as a module of Triton kernels."""

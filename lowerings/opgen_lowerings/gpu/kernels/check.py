@@ -1,0 +1,26 @@
+"""Index checks. Loads clamp their indices, so a check need not come first: it rides at the end of a kernel, where
+each program looks at the share of the indices that it has most likely just used, and the main loop has no branch."""
+
+from __future__ import annotations
+
+from opgen_lowerings.fusion.axes import addresses, arranged, joined
+from opgen_lowerings.fusion.kernels import Kernel
+from opgen_lowerings.fusion.scalars import negated, select, TRUE
+from opgen_lowerings.gpu.body import Body
+from opgen_lowerings.gpu.tiling import Tiling, ceil_div, power_above
+
+LARGEST_SHARE = 4096
+
+
+def emit(kernel: Kernel, body: Body) -> None:
+    kernel = arranged(kernel, "rows", addresses(*kernel.roots))
+    kernel = joined(kernel, "rows", kernel.axes["rows"])
+    block = min(LARGEST_SHARE, power_above(ceil_div(kernel.extent("rows"), body.programs)))
+    share = Tiling.flat("rows", kernel.axes["rows"], block)
+    lane = body.lane("checked", block, 1)
+    with body.loop("share", share.count, f"range(tl.program_id(0), {share.count}, tl.num_programs(0))") as step:
+        place = share.at(step, lane)
+        holds, value = body.prepared(kernel.operands.values(), [place])
+        holds = select(place.inside, holds, TRUE)
+        body.line(f"check({body.value(holds, frozenset())}, {body.value(value, frozenset())}, {kernel.message.replace(' {}', '')!r})")
+    body.options["debug"] = True

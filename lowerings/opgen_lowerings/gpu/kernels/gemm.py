@@ -1,0 +1,150 @@
+"""Matrix products and convolutions, with their operands' loads and their epilogue.
+
+An operand that is a strided view, padded or not, comes through the tensor memory accelerator; when both do, the
+kernel is persistent, so that one tile's epilogue overlaps the next tile's loads. Any other operand is evaluated from
+its expression, tile by tile. Neighbouring programs take tiles in groups of rows, which share columns in the L2 cache.
+"""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import NamedTuple
+
+from opgen_lowerings.fusion import index
+from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined
+from opgen_lowerings.fusion.expr import Expr, loads, size_in_bytes
+from opgen_lowerings.fusion.kernels import Kernel
+from opgen_lowerings.fusion.scalars import guard_of, is_float, make
+from opgen_lowerings.gpu.architectures import Architecture
+from opgen_lowerings.gpu.body import Body
+from opgen_lowerings.gpu.descriptors import describe
+from opgen_lowerings.gpu.spelling import zeros
+from opgen_lowerings.gpu.tiling import Tiling, boxed, ceil_div, power_above
+
+SIDES = {"a": ("m", "k"), "b": ("k", "n")}
+LEAST_WORK_FOR_TMA = 1 << 28
+"""Multiplications. Below this, making descriptors costs the host more time than they save."""
+
+
+class Tiles(NamedTuple):
+    m: int
+    n: int
+    k: int
+    warps: int
+    stages: int
+    per_processor: int = 1
+    tma: bool = True
+    unroll: int = 1
+    """How many steps along k are written out in each turn of the loop."""
+
+
+def alike(x: Expr, y: Expr) -> tuple[Expr, Expr]:
+    """Two factors in one type that the matrix unit takes."""
+    if x.type == y.type:
+        return x, y
+    x, y = (z if z.type == "f32" else make("extf" if is_float(z.type) else "sitofp", "f32", z) for z in (x, y))
+    return x, y
+
+
+def prepare(kernel: Kernel) -> Kernel:
+    a, b = alike(*kernel.operands.values())
+    kernel = refined(kernel.with_operands(a=a, b=b))
+    # A batch that only one operand varies along is more rows, or more columns.
+    a, b = kernel.operands.values()
+    rows, columns = (tuple(v for v in kernel.axes["batch"] if v not in x.vars) for x in (b, a))
+    columns = tuple(v for v in columns if v not in rows)
+    batch = tuple(v for v in kernel.axes["batch"] if v not in rows + columns)
+    kernel = kernel.substituted({}, batch=batch, m=rows + kernel.axes["m"], n=columns + kernel.axes["n"])
+    for name, operands in (("batch", "ab"), ("m", "a"), ("n", "b"), ("k", "ab")):
+        kernel = arranged(kernel, name, [*addresses(*(kernel.operands[x] for x in operands)), kernel.stores[0].offset])
+    return kernel
+
+
+def is_view(kernel: Kernel, operand: str, tilings: dict[str, Tiling]) -> bool:
+    x = kernel.operands[operand]
+    return x.op == "load" and describe(x.attr, x.args[0], guard_of(x), [tilings[name] for name in SIDES[operand]]) is not None
+
+
+def tiled(kernel: Kernel, tiles: Tiles) -> tuple[Kernel, dict[str, Tiling], set[str]]:
+    """The kernel's tilings, and the operands that come by descriptor. An axis keeps several variables only for those."""
+    blocks = {"m": tiles.m, "n": tiles.n, "k": tiles.k}
+    boxes = {name: boxed(name, kernel.axes[name], block) for name, block in blocks.items()}
+    snug = {name for name, box in boxes.items() if box.count <= 1.2 * ceil_div(kernel.extent(name), box.block)}
+    fast = {operand for operand, names in SIDES.items() if tiles.tma and snug >= set(names) and is_view(kernel, operand, boxes)}
+    for name in blocks.keys() - {name for operand in fast for name in SIDES[operand]}:
+        kernel = joined(kernel, name, kernel.axes[name])
+        boxes[name] = Tiling.flat(name, kernel.axes[name], blocks[name])
+    return kernel, boxes, fast
+
+
+def shared_bytes(kernel: Kernel, tiles: Tiles) -> int:
+    """Roughly: the pipeline's operands, and the largest result on its way out."""
+    width = max(size_in_bytes(x.type) for x in kernel.operands.values())
+    loaded = [sum(size_in_bytes(n.type) for n in loads([x]) if n.vars & set(kernel.axes["k"])) for x in kernel.operands.values()]
+    operands = tiles.k * (tiles.m * max(width, loaded[0]) + tiles.n * max(width, loaded[1]))
+    return tiles.stages * operands + tiles.m * tiles.n * max(size_in_bytes(store.buffer.type) for store in kernel.stores)
+
+
+def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
+    batch, m, n, k = (kernel.extent(name) for name in ("batch", "m", "n", "k"))
+    if "halves" in kernel.axes:
+        return Tiles(64, min(64, max(16, power_above(n))), min(64, power_above(k)), 4, 3, tma=False)
+    width = size_in_bytes(kernel.operands["a"].type)
+    tma = architecture.has_tma and batch * m * n * k >= LEAST_WORK_FOR_TMA and width < 4
+    depth = max(32 // min(width, 2), min(128 // width, power_above(k)))
+    shapes = [(128, 256), (256, 128)] * tma + [(128, 128), (128, 64), (64, 128), (64, 64), (64, 32), (32, 64), (32, 32), (16, 64), (64, 16), (16, 32), (32, 16), (16, 16)]
+
+    def cost(shape: tuple[int, int]) -> float:
+        """Waves of tiles, each bound by its multiplications or by its loads."""
+        rows, columns = shape
+        waves = ceil_div(batch * ceil_div(m, rows) * ceil_div(n, columns), architecture.processors)
+        return waves * (max(rows, 64) * columns + 32 * (rows + columns) + (rows * columns * 300 // k if rows * columns > 128 * 128 else 0))
+
+    for rows, columns in sorted(shapes, key=cost):
+        for stages in (5, 4, 3, 2) if architecture.is_nvidia else (2, 1):
+            tiles = Tiles(rows, columns, depth, 8 if rows * columns * max(width, 2) > 128 * 128 * 2 else 4, stages, 1, tma)
+            if tma and len(tiled(kernel, tiles)[2]) == 2:
+                if shared_bytes(kernel, tiles) <= architecture.shared_bytes - 2048 and stages > 2:
+                    return tiles
+            elif stages <= 3 and rows * columns <= 128 * 128 and shared_bytes(kernel, tiles) <= architecture.shared_bytes:
+                return tiles
+    return Tiles(16, 16, depth, 4, 1, 1, False)
+
+
+def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
+    kernel, tilings, fast = tiled(kernel, tiles)
+    batch, m, n, k = Tiling.flat("batch", kernel.axes["batch"], 1), *tilings.values()
+    halves = Tiling.flat("halves", kernel.axes.get("halves", ()), 1)
+    sizes = " x ".join(str(kernel.extent(name)) for name in ("batch", "m", "n", "k"))
+    body.summary = f"A product of {sizes} (batch, m, n, k), in tiles of {tiles.m} x {tiles.n} x {tiles.k}."
+    body.options |= {"num_warps": tiles.warps, "num_stages": tiles.stages}
+    group = max(size for size in range(1, 9) if m.count % size == 0 and (size <= 4 or m.count % 4))
+    counts = batch.count, m.count // group, n.count, group
+    rows, columns = body.lane("row", tiles.m, 0), body.lane("column", tiles.n, 1)
+    inner = {"a": body.lane("k_of_a", tiles.k, 1), "b": body.lane("k_of_b", tiles.k, 0)}
+    type_ = kernel.operands["a"].type
+    sums = "f32" if is_float(type_) else "i32"
+
+    def tile(places: list[Expr]) -> None:
+        outer = batch.at(places[0], index.number(0))
+        row, column = m.at(index.add(places[3], places[1], group), rows), n.at(places[2], columns)
+        body.line(f"product = {zeros((tiles.m, tiles.n), sums)}")
+        body.hoist(body.prepared(kernel.operands.values(), [outer, row, column]))
+        with body.loop("step", k.count // tiles.unroll) as step:
+            for part, half in product(range(tiles.unroll), range(halves.count)):
+                left, right = (k.at(index.linear([(step, tiles.unroll)], part), inner[operand]) for operand in "ab")
+                fixed = outer, halves.at(index.number(half), index.number(0))
+                a = body.assign("left", body.factor(kernel.operands["a"], [*fixed, row, left], left, "a" in fast))
+                b = body.assign("right", body.factor(kernel.operands["b"], [*fixed, right, column], right, "b" in fast))
+                body.line(f"product = {body.dot(a, b, 'product', type_)}")
+        body.fill("product", sums, "product")
+        for i, store in enumerate(kernel.stores):
+            body.store(store, [outer, row, column], fast=len(fast) == 2 and i == 0)
+
+    total = batch.count * m.count * n.count
+    if len(fast) == 2 and tiles.per_processor and total > body.architecture.processors * tiles.per_processor:
+        body.programs, body.per_processor = total, tiles.per_processor
+        with body.loop("tile", total, f"tl.range(tl.program_id(0), {total}, tl.num_programs(0), flatten=True)") as place:
+            tile(index.unflatten(place, counts))
+    else:
+        tile(body.program(*counts))

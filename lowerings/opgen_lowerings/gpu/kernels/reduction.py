@@ -1,0 +1,100 @@
+"""Reductions along rows, with the work before and after them: sums, norms and softmax.
+
+A row that fits in registers is loaded once, however many reductions and results use it. A longer one is swept once
+for each. Where memory runs across the rows, a tile takes many rows, so that its loads are still whole lines.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined, stride
+from opgen_lowerings.fusion.expr import Expr, nodes
+from opgen_lowerings.fusion.kernels import Kernel
+from opgen_lowerings.fusion.rewrite import substitute
+from opgen_lowerings.fusion.scalars import hole, identity, make, select, value_of
+from opgen_lowerings.gpu.architectures import Architecture
+from opgen_lowerings.gpu.body import Body
+from opgen_lowerings.gpu.spelling import dtype, unsigned, zeros
+from opgen_lowerings.gpu.tiling import Placement, Tiling, power_above, snug
+
+LONGEST_HELD = 16384
+
+
+class Tiles(NamedTuple):
+    rows: int
+    columns: int
+    warps: int
+
+
+def prepare(kernel: Kernel) -> Kernel:
+    kernel = refined(kernel)
+    for name in ("rows", "columns"):
+        kernel = arranged(kernel, name, addresses(*kernel.roots))
+    kernel = joined(kernel, "columns", kernel.axes["columns"])
+    return kernel if runs_across(kernel) else joined(kernel, "rows", kernel.axes["rows"])
+
+
+def runs_across(kernel: Kernel) -> bool:
+    return any(stride(offset, row) == 1 for offset in addresses(*kernel.roots)[:1] for row in kernel.axes["rows"][-1:])
+
+
+def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
+    rows, columns = kernel.extent("rows"), kernel.extent("columns")
+    most_rows = power_above(max(1, rows // (2 * architecture.processors)))
+    if runs_across(kernel):
+        block = snug(kernel.axes["rows"][-1].extent, max(16, min(128, most_rows)))
+        return Tiles(block, min(power_above(columns), 4096 // block), 8)
+    block = power_above(columns) if columns <= LONGEST_HELD else 4096
+    count = max(1, min(most_rows, 2048 // block))
+    return Tiles(count, block, max(1, min(16, count * block // 512)))
+
+
+def along_rows(function: str, block: str, type_: str) -> str:
+    if function == "maximumf":
+        return f"row_maximum({block})"
+    block = unsigned(block, type_) if function == "maxui" else block
+    return f"tl.{'max' if 'max' in function else 'sum'}({block}, 1, keep_dims=True)" + f".to({dtype(type_)})" * ("f" not in type_)
+
+
+def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
+    rows, columns = Tiling.flat("rows", kernel.axes["rows"], tiles.rows), Tiling.flat("columns", kernel.axes["columns"], tiles.columns)
+    body.summary = f"Reduces {kernel.extent('rows')} rows of {kernel.extent('columns')}, in tiles of {tiles.rows} x {tiles.columns}."
+    body.options["num_warps"] = tiles.warps
+    row = rows.at(body.program(rows.count)[0], body.lane("row", tiles.rows, 0))
+    lane = body.lane("column", tiles.columns, 1)
+    done: dict[Expr, Expr] = {}
+
+    def sweep(work: partial[None]) -> None:
+        with body.loop("step", columns.count) as step:
+            work([row, columns.at(step, lane)])
+
+    def accumulate(node: Expr, total: str, placements: list[Placement]) -> None:
+        [term] = body.prepared(substitute(node.args[:1], done), placements)
+        term = select(placements[1].inside, term, identity(node.attr, node.type))
+        if columns.count > 1:
+            body.fill(total, node.type, total)
+            term = make(node.attr, node.type, hole(total, node.type, row.lane, lane), term)
+        body.line(f"{total} = {body.block_of(term, placements)}")
+
+    for node in (node for node in nodes(kernel.roots) if node.op == "reduce"):
+        total = body.fresh("terms")
+        if columns.count > 1:
+            body.line(f"{total} = {zeros((tiles.rows, tiles.columns), node.type, value_of(identity(node.attr, node.type)))}")
+        sweep(partial(accumulate, node, total))
+        name = body.assign("reduced", along_rows(node.attr, total, node.type))
+        body.fill(name, node.type, name)
+        done[node] = hole(name, node.type, *kernel.axes["rows"])
+
+    stores = kernel.rewritten(lambda roots: substitute(roots, done)).stores
+    wide = [store for store in stores if store.offset.vars & set(kernel.axes["columns"])]
+    for store in (store for store in stores if store not in wide):
+        body.store(store, [row])
+
+    def finish(placements: list[Placement]) -> None:
+        for store in wide:
+            body.store(store, placements)
+
+    if wide:
+        sweep(partial(finish))

@@ -1,0 +1,200 @@
+# mypy: ignore-errors
+"""Primitives that Triton lacks, or that its interpreter gets wrong. Each has a portable form."""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+PTX = tl.constexpr(not INTERPRETED.value)
+
+
+@triton.jit
+def to_bf16(x):
+    if INTERPRETED:
+        bits = x.to(tl.int32, bitcast=True)
+        rounded = tl.where(x != x, 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
+        return rounded.to(tl.int16).to(tl.bfloat16, bitcast=True)
+    else:
+        return x.to(tl.bfloat16)
+
+
+@triton.jit
+def from_bf16(x):
+    if INTERPRETED:
+        return (x.to(tl.int16, bitcast=True).to(tl.int32) << 16).to(tl.float32, bitcast=True)
+    else:
+        return x.to(tl.float32)
+
+
+@triton.jit
+def dot_bf16(a, b, total):
+    if INTERPRETED:
+        return tl.dot(from_bf16(a), from_bf16(b), total)
+    else:
+        return tl.dot(a, b, total)
+
+
+@triton.jit
+def maximum(x, y):
+    return tl.maximum(x, y, tl.PropagateNan.ALL)
+
+
+@triton.jit
+def minimum(x, y):
+    return tl.minimum(x, y, tl.PropagateNan.ALL)
+
+
+@triton.jit
+def row_maximum(x):
+    """NaN propagates."""
+    if INTERPRETED:
+        return tl.max(x, 1, keep_dims=True) + tl.sum(tl.where(x != x, x, 0.0), 1, keep_dims=True)
+    else:
+        return tl.reduce(x, 1, maximum, keep_dims=True)
+
+
+@triton.jit
+def rint(x):
+    if INTERPRETED:
+        below = tl.floor(x)
+        odd = tl.floor(below * 0.5) * 2 != below
+        return tl.where((x - below > 0.5) | ((x - below == 0.5) & odd), below + 1, below)
+    else:
+        return libdevice.rint(x)
+
+
+@triton.jit
+def tanh(x):
+    if INTERPRETED:
+        wide = x.to(tl.float64)
+        return tl.where(tl.abs(wide) < 1e-5, wide, 1 - 2 / (tl.exp(2 * wide) + 1)).to(x.dtype)
+    else:
+        return libdevice.tanh(x)
+
+
+@triton.jit
+def short_tanh(x):
+    """Good to 11 bits."""
+    if PTX:
+        return tl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+    else:
+        return tanh(x)
+
+
+@triton.jit
+def short_reciprocal(x):
+    """Good to one unit in the last place, with subnormals as zero."""
+    if PTX:
+        return tl.inline_asm_elementwise("rcp.approx.ftz.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
+    else:
+        return 1.0 / x
+
+
+@triton.jit
+def power(x, y):
+    if INTERPRETED:
+        size = tl.exp(y.to(tl.float64) * tl.log(tl.abs(x).to(tl.float64))).to(x.dtype)
+        size = tl.where((y == 0) | (x == 1) | ((x == -1) & (y == y)), 1.0, size).to(x.dtype)
+        is_odd = (tl.floor(y) == y) & (tl.floor(y * 0.5) * 2 != y)
+        is_undefined = (x < 0) & (x > float("-inf")) & (tl.floor(y) != y)
+        return tl.where(is_undefined, float("nan"), tl.where(is_odd & ((x < 0) | (1 / x < 0)), size * -1.0, size))
+    else:
+        x, y = tl.broadcast(x, y)
+        return libdevice.pow(x, y)
+
+
+@triton.jit
+def integer_power(x, y):
+    x, y = tl.broadcast(x, y)
+    result = tl.full(x.shape, 1, x.dtype)
+    for _ in range(x.dtype.primitive_bitwidth - 1):
+        result = tl.where((y & 1) != 0, result * x, result)
+        x, y = x * x, y >> 1
+    return result
+
+
+@triton.jit
+def check_on_device(holds, value, message: tl.constexpr):
+    tl.device_assert(holds, message)
+
+
+def check_on_host(holds, value, message):
+    """The interpreter can do better than the device: it names the value."""
+    for bad in value.handle.data[~holds.handle.data].flat:
+        raise IndexError(str(getattr(message, "value", message)).replace("index", f"index {bad}", 1))
+
+
+check = check_on_host if INTERPRETED.value else check_on_device
+
+
+@triton.jit
+def mul_bf16(x, y):
+    if INTERPRETED:
+        return to_bf16(from_bf16(x) * from_bf16(y))
+    else:
+        return x * y
+
+
+@triton.jit
+def sub_bf16(x, y):
+    if INTERPRETED:
+        return to_bf16(from_bf16(x) - from_bf16(y))
+    else:
+        return x - y
+
+
+@triton.constexpr_function
+def planting(high, magic, one, bias, kind):
+    """PTX that makes floats of four nibbles: each is put in the low bits of a power of two, which is then taken off."""
+    spread = f"prmt.b32 a, $2, 0, 0x4140; prmt.b32 b, $2, 0, 0x4342; {'shr.u32 a, a, 4; shr.u32 b, b, 4;' * high}"
+    planted = "".join(
+        f"lop3.b32 {x}, {x}, 0x000f000f, {magic * 0x10001}, 0x6a; fma.rn.{kind}x2 ${i}, {x}, one, bias; "
+        for i, x in enumerate("ab")
+    )
+    return f"{{ .reg .b32 a, b, one, bias; mov.b32 one, {one * 0x10001}; mov.b32 bias, {bias * 0x10001}; {spread} {planted} }}"
+
+
+@triton.jit
+def nibble(byte, HIGH: tl.constexpr, SIGNED: tl.constexpr):
+    code = (byte.to(tl.int32) >> (4 * HIGH)) & 15
+    return ((code ^ (8 * SIGNED)) - 8 * SIGNED).to(tl.float32)
+
+
+@triton.jit
+def nibble_to_bf16(byte, HIGH: tl.constexpr, SIGNED: tl.constexpr):
+    if PTX:
+        code: tl.constexpr = planting(HIGH, 0x4300 + 8 * SIGNED, 0x3F80, 0xC300 + 8 * SIGNED, "bf16")
+        return tl.inline_asm_elementwise(code, "=r,=r,r", [byte], tl.bfloat16, True, 4)
+    else:
+        return to_bf16(nibble(byte, HIGH, SIGNED))
+
+
+@triton.jit
+def nibble_to_f16(byte, HIGH: tl.constexpr, SIGNED: tl.constexpr):
+    if PTX:
+        code: tl.constexpr = planting(HIGH, 0x6400 + 8 * SIGNED, 0x3C00, 0xE400 + 8 * SIGNED, "f16")
+        return tl.inline_asm_elementwise(code, "=r,=r,r", [byte], tl.float16, True, 4)
+    else:
+        return nibble(byte, HIGH, SIGNED).to(tl.float16)
+
+
+@triton.constexpr_function
+def placing(high):
+    """PTX that decodes four 4-bit floats: one multiplication places sign and magnitude, and another fixes the bias."""
+    mask, spread = (0x00F000F0, 0x104) if high else (0x000F000F, 0x1040)
+    placed = "".join(
+        f"and.b32 {x}, {x}, {mask}; mul.lo.u32 {x}, {x}, {spread}; and.b32 {x}, {x}, 0x81c081c0; fma.rn.bf16x2 ${i}, {x}, up, zero; "
+        for i, x in enumerate("ab")
+    )
+    start = "mov.b32 up, 0x7e807e80; mov.b32 zero, 0x80008000; prmt.b32 a, $2, 0, 0x4140; prmt.b32 b, $2, 0, 0x4342;"
+    return f"{{ .reg .b32 a, b, up, zero; {start} {placed} }}"
+
+
+@triton.jit
+def e2m1_to_bf16(byte, HIGH: tl.constexpr):
+    if PTX:
+        return tl.inline_asm_elementwise(placing(HIGH), "=r,=r,r", [byte], tl.bfloat16, True, 4)
+    else:
+        code = byte.to(tl.int32) >> (4 * HIGH)
+        return to_bf16((((code & 8) << 28) | ((code & 7) << 22)).to(tl.float32, bitcast=True) * 2.0**126)

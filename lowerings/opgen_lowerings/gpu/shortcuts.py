@@ -1,0 +1,96 @@
+"""Cheaper ways for a GPU to get the same values. Conversions run at an eighth of the rate of other arithmetic, so the
+ones that matter are done with bit tricks: decoding 4-bit operands, and rounding to small integers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from opgen_lowerings.fusion import index
+from opgen_lowerings.fusion.expr import WIDTHS, Expr, nodes, size_in_bytes
+from opgen_lowerings.fusion.numerics import SCALE, op
+from opgen_lowerings.fusion.rewrite import rebuilt, rewrite
+from opgen_lowerings.fusion.scalars import const, make, select, value_of
+
+ROUNDER = 1.5 * 2**23
+"""Adding this leaves a small number, rounded to even, in the low bits of an f32."""
+
+
+def call(function: str, type_: str, *args: Expr, options: tuple[bool, ...] = ()) -> Expr:
+    """A function of the prelude."""
+    return Expr("call", type_, args, (function, options))
+
+
+def without(x: Expr, name: str, operand: int) -> Expr | None:
+    """`y`, if `x` is the op `name` of `y` and that constant."""
+    return x.args[0] if x.op == name and value_of(x.args[1]) == operand else None
+
+
+def nibble_of(x: Expr) -> tuple[Expr, bool]:
+    """The byte whose low or high half `x` holds in its own low half, and whether it is the high."""
+    byte = without(x, "shrui", 4)
+    return byte or x, byte is not None
+
+
+def narrowed(x: Expr, type_: str) -> Expr | None:
+    """An f32 as a 16-bit float, computed without passing through f32."""
+    suffix = "bf16" if type_ == "bf16" else "f16"
+    if x.op == "extf" and x.args[0].type == type_:
+        return x.args[0]
+    if x.op == "decode" and x.attr == "f4E2M1FN" and type_ == "bf16":
+        byte, is_high = nibble_of(x.args[0])
+        return call("e2m1_to_bf16", type_, byte, options=(is_high,))
+    if x.op in ("uitofp", "sitofp") and x.args[0].type == "i8":
+        shifted = without(x.args[0], "shrsi", 4)
+        if nibble := without(shifted, "shli", 4) if shifted and x.op == "sitofp" else without(x.args[0], "andi", 15):
+            byte, is_high = nibble_of(nibble)
+            return call(f"nibble_to_{suffix}", type_, byte, options=(is_high, shifted is not None))
+        return make("truncf", type_, x)
+    if (x.op == "decode" and x.attr == SCALE and type_ == "bf16") or (x.op == "const" and value_of(const(value_of(x), type_)) == value_of(x)):
+        return make("truncf", type_, x)
+    if x.op in ("mulf", "subf") and None not in (args := [narrowed(arg, type_) for arg in x.args]):
+        operands = [arg for arg in args if arg]
+        return call(f"{x.op[:3]}_bf16", type_, *operands) if type_ == "bf16" else Expr(x.op, type_, operands)
+    return None
+
+
+def decoded_narrow(operand: Expr) -> Expr:
+    """An operand of a product, with its 4-bit data decoded and scaled in pairs of 16-bit floats."""
+    found = narrowed(operand.args[0], operand.type) if operand.op == "truncf" and WIDTHS[operand.type] == 16 else None
+    return found if found and any(node.op == "call" and node.attr[1] for node in nodes([found])) else operand
+
+
+def in_words(roots: Iterable[Expr], lane: Expr) -> list[Expr]:
+    """Read scales as whole words, where one word serves all of `lane`: only loads of 4 bytes or more are prefetched."""
+
+    def change(node: Expr, args: list[Expr]) -> Expr | None:
+        if node.op != "load" or (count := 4 // size_in_bytes(node.type)) < 2 or node.attr.size % count or node.type == "i1":
+            return None
+        word, bits = index.div(args[0], count), WIDTHS[node.type]
+        if lane in word.vars or not word.vars:
+            return None
+        shift = make("index_cast", "i32", index.linear([(index.mod(args[0], count), bits)]))
+        held = make("trunci", f"i{bits}", op("shrsi", Expr("load_word", "i32", [word, *args[1:]], node.attr), shift))
+        return held if held.type == node.type else make("bitcast", node.type, held)
+
+    return rewrite(roots, change)
+
+
+def rounded_by_addition(roots: Iterable[Expr]) -> list[Expr]:
+    """Quantisation: a float that is rounded, clamped to a small range and made an integer."""
+
+    def change(node: Expr, args: list[Expr]) -> Expr | None:
+        if node.op != "fptosi" or node.type != "i32" or args[0].op != "select" or args[0].type != "f32":
+            return None
+        is_nan, zero, upper = args[0].args
+        if upper.op != "minimumf" or (lower := upper.args[0]).op != "maximumf" or (whole := lower.args[0]).op != "roundeven":
+            return None
+        bounds = value_of(lower.args[1]), value_of(upper.args[1])
+        if is_nan is not make("cmpf", "i1", whole, whole, attr="uno") or not all(b is not None and abs(b) < 2**22 and b % 1 == 0 for b in bounds):
+            return None
+        x = whole.args[0]
+        clamped = rebuilt(upper, [rebuilt(lower, [x, lower.args[1]]), upper.args[1]])
+        if not (x.op == "select" and x.args[0] is make("cmpf", "i1", x.args[1], x.args[1], attr="oeq") and x.args[2].op == "const"):
+            clamped = select(make("cmpf", "i1", x, x, attr="uno"), zero, clamped)
+        return op("subi", make("bitcast", "i32", op("addf", clamped, ROUNDER)), 0x4B400000)
+
+    return rewrite(roots, change)
