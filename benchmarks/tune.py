@@ -11,12 +11,13 @@ from __future__ import annotations
 import json
 import multiprocessing
 import sys
+from functools import partial
 from pathlib import Path
 
 import torch
+
 import workloads
 from measure import gpu_seconds
-
 from opgen_lowerings.gpu.offline import compiled_kernels, emit
 from opgen_lowerings.gpu.target import load
 
@@ -51,14 +52,20 @@ def main() -> None:
         work = workload_of(trial)
         inputs = work.inputs()
         expected, rows = work.torch_fn(*inputs).float(), []
-        print(trial["workload"], trial.get("sizes", ""), f"eager {gpu_seconds(lambda: work.torch_fn(*inputs)) * 1e6:.0f}")  # noqa: B023
+        print(
+            trial["workload"], trial.get("sizes", ""), f"eager {gpu_seconds(partial(work.torch_fn, *inputs)) * 1e6:.0f}"
+        )
         for changes in [{}, *trial["tiles"]]:
             chosen: list[object] = []
             try:
                 source, name = emit(work.mlir, retile=retiling(trial["kind"], changes, chosen))
                 call = load(source)[name]
                 error = float((call(*inputs).float() - expected).norm() / expected.norm())
-                outcome = f"{gpu_seconds(lambda: call(*inputs)) * 1e6:.0f}" if error <= work.tolerance else f"WRONG {error:.2g}"  # noqa: B023
+                outcome = (
+                    f"{gpu_seconds(partial(call, *inputs)) * 1e6:.0f}"
+                    if error <= work.tolerance
+                    else f"WRONG {error:.2g}"
+                )
             except Exception as failure:  # tiles may not fit, and the other trials still count
                 outcome = type(failure).__name__
             rows.append(f"{','.join(str(int(value)) for value in chosen[-1]) if chosen else changes}: {outcome}")

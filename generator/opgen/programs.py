@@ -26,8 +26,12 @@ class Programs:
     def __init__(self, project: Path, dialect: str, admits: Callable[[Any], bool] = lambda _: True) -> None:
         [model] = [found for found in read_project(project) if found.name == dialect]
         namespace = Package(model).namespace
-        self.subjects = {op.name: OpSubject(op, model, namespace) for op in model.ops if op.examples and op.results}
-        self.examples = {name: list(map(subject.example, subject.model.examples)) for name, subject in self.subjects.items()}
+        self.subjects: dict[str, OpSubject] = {
+            op.name: OpSubject(op, model, namespace) for op in model.ops if op.examples and op.results
+        }
+        self.examples = {
+            name: list(map(subject.example, subject.model.examples)) for name, subject in self.subjects.items()
+        }
         self.admits = admits
 
     def function(self, seed: int, length: int = 4, ops: Collection[str] | None = None) -> str:
@@ -40,7 +44,11 @@ class Programs:
     def is_valid(self, subject: OpSubject, case: Case) -> bool:
         for value in (item for group in case.values() for item in (group if type(group) is tuple else [group])):
             shape = getattr(value, "shape", ())
-            if not is_static(shape + getattr(value, "strides", ())) or prod(shape) > MOST_ELEMENTS or len(shape) > HIGHEST_RANK:
+            if (
+                not is_static(shape + getattr(value, "strides", ()))
+                or prod(shape) > MOST_ELEMENTS
+                or len(shape) > HIGHEST_RANK
+            ):
                 return False
             if isinstance(value, Type) and not (is_well_formed(value) and self.admits(value)):
                 return False
@@ -72,7 +80,10 @@ class Draft:
         lengths, choice = sorted({n for value in types.values() for n in value.shape}), self.random.random()
         if lengths and choice < 0.4:
             old, new = self.random.choice(lengths), self.random.choice(LENGTHS)
-            return case | {name: subject.editor.rebuilt(x, shape=tuple(new if n == old else n for n in x.shape)) for name, x in types.items()}
+            return case | {
+                name: subject.editor.rebuilt(x, shape=tuple(new if n == old else n for n in x.shape))
+                for name, x in types.items()
+            }
         if choice < 0.55:
             return case | self.random.choice([*subject.editor.joint_edits(types), {}])
         name = self.random.choice([name for name in subject.sorts if name != fixed])
@@ -88,19 +99,25 @@ class Draft:
         for name, other in case.items():
             if hasattr(other, "shape") and hasattr(old, "shape") and hasattr(value, "shape"):
                 shape = value.shape if other.shape == old.shape else tuple(renamed.get(n, n) for n in other.shape)
-                case[name] = subject.editor.rebuilt(other, shape=shape, element=value.element if other.element == old.element else other.element)
+                case[name] = subject.editor.rebuilt(
+                    other, shape=shape, element=value.element if other.element == old.element else other.element
+                )
         case[port] = value
         tries = (case, *(self.edited(subject, case, port) for _ in range(20)))
-        return next(filter(None, (self.settled(subject, attempt) for attempt in tries)), None) if type(value) is type(old) else None
+        return (
+            next(filter(None, (self.settled(subject, attempt) for attempt in tries)), None)
+            if type(value) is type(old)
+            else None
+        )
 
     def add(self, op: str) -> None:
         subject, random = self.programs.subjects[op], self.random
         case, fixed, chosen = random.choice(self.programs.examples[op]), None, {}
         ports = [port.id for port in subject.model.operands if port.arity == "single"]
         for name in reversed(self.unused) if ports else ():
-            port = random.choice([ports[0], *ports])
-            if found := self.around(subject, case, port, self.results[name]):
-                case, fixed, chosen = found, port, {port: name}
+            operand = random.choice([ports[0], *ports])
+            if found := self.around(subject, case, operand, self.results[name]):
+                case, fixed, chosen = found, operand, {operand: name}
                 break
         for _ in range(6 if fixed else 16):
             try:
@@ -115,21 +132,28 @@ class Draft:
                 other = case | {port.id: self.relaid(subject, case[port.id], port in subject.model.operands)}
                 case = other if self.programs.is_valid(subject, other) else case
         for port in subject.model.results:  # it may be returned, so its strides must not overlap
-            if hasattr(value := case[port.id], "strides") and (0 in value.strides or "ViewLike" in subject.model.traits):
+            if hasattr(value := case[port.id], "strides") and (
+                0 in value.strides or "ViewLike" in subject.model.traits
+            ):
                 other = case | {port.id: subject.editor.rebuilt(value, shape=value.shape)}
                 case = other if self.programs.is_valid(subject, other) else case
         self.emit(subject, case, chosen)
 
     def emit(self, subject: OpSubject, case: Case, chosen: dict[str, str]) -> None:
         names = []
-        groups = subject.definitions[subject.model.full_name].operands.pack([case[port.id] for port in subject.model.operands])
+        groups = subject.definitions[subject.model.full_name].operands.pack(
+            [case[port.id] for port in subject.model.operands]
+        )
         for port, group in zip(subject.model.operands, groups, strict=True):
             for type_ in group:
                 names.append(chosen.get(port.id) or f"%arg{len(self.arguments)}")
                 if port.id not in chosen:
                     self.arguments[names[-1]] = type_
         text = suites.op_text(subject, case, iter(names))
-        made = {f"%v{len(self.results) + i}": type_ for i, type_ in enumerate(t for group in text.result_types for t in group)}
+        made = {
+            f"%v{len(self.results) + i}": type_
+            for i, type_ in enumerate(t for group in text.result_types for t in group)
+        }
         self.lines.append(f"{', '.join(made)} = {suites.spelled(subject, case, text)}")
         self.results |= made
         self.unused = [*(name for name in self.unused if name not in names), *made]
@@ -137,8 +161,11 @@ class Draft:
     def text(self) -> str:
         returned = [name for name in self.unused if not repeats(self.results[name])]
         types = ", ".join(self.results[name] for name in returned)
-        head = f"func.func @main({', '.join(f'{name}: {type_}' for name, type_ in self.arguments.items())}) -> ({types}) {{"
-        return "\n  ".join([head, *self.lines, f"return {', '.join(returned)}{f' : {types}' * bool(returned)}"]) + "\n}\n"
+        arguments = ", ".join(f"{name}: {type_}" for name, type_ in self.arguments.items())
+        head = f"func.func @main({arguments}) -> ({types}) {{"
+        return (
+            "\n  ".join([head, *self.lines, f"return {', '.join(returned)}{f' : {types}' * bool(returned)}"]) + "\n}\n"
+        )
 
 
 def repeats(type_: Any) -> bool:

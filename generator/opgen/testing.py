@@ -27,16 +27,19 @@ class SuiteCase(NamedTuple):
         """What is wrong with the case's outcome: nothing, if it passes."""
         source = Source(str(self.file), self.text)
         reports: list[Diagnostic] | tuple[Diagnostic, ...]
+        module = None
         try:
-            module = Module(source)
+            reports = (module := Module(source)).warnings
         except Error as fault:
-            module, reports = None, fault.diagnostics
-        else:
-            reports = module.warnings
+            reports = fault.diagnostics
         faults = list(map(str, mismatches(source, reports)))
         if module and self.file.name == "ops.mlir":
             printed = module.text()
-            faults += [f"'{line}' is not in\n{printed}" for line in re.findall(r"// CHECK[-A-Z]*: (.*)", self.text) if line not in printed]
+            faults += [
+                f"'{line}' is not in\n{printed}"
+                for line in re.findall(r"// CHECK[-A-Z]*: (.*)", self.text)
+                if line not in printed
+            ]
             for text in (printed, module.text(generic=True)):
                 if Module(Source("<printed>", text)).text() != printed:
                     faults.append(f"this does not read back the same:\n{text}")

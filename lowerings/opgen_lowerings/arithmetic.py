@@ -59,7 +59,11 @@ class Arithmetic(Generic[V]):
             low, high = integer_range(element) if element.is_integer else (None, None)
             number = scalar.value if low is None or high is None else max(low, min(high, int(scalar.value)))
             wide = working(element)
-            return self.convert(self.literal(number, wide), wide, element) if wide != element else self.literal(number, element)
+            return (
+                self.convert(self.literal(number, wide), wide, element)
+                if wide != element
+                else self.literal(number, element)
+            )
         value: V = scalar.value  # type: ignore[assignment]
         return value if scalar.element == element else self.convert(value, scalar.element, element, may_stay_wide)
 
@@ -72,7 +76,9 @@ class Arithmetic(Generic[V]):
     def meeting_type(self, operands: tuple[Scalar[V], ...], is_real: bool = False) -> Type:
         types = {working(scalar.element) for scalar in operands if scalar.element}
         element = types.pop() if len(types) == 1 else working(self.result)
-        fractional = any(isinstance(scalar.value, float) and not scalar.element and scalar.value % 1 for scalar in operands)
+        fractional = any(
+            isinstance(scalar.value, float) and not scalar.element and scalar.value % 1 for scalar in operands
+        )
         return F32 if element.is_integer and (is_real or fractional) else element
 
     def apply(self, function: str, *operands: Scalar[V]) -> Scalar[V]:

@@ -23,7 +23,9 @@ def create(
     name: str, operands: Sequence[ir.Value], results: Sequence[str | ir.Type], regions: int = 0, /, **attributes: Any
 ) -> ir.Operation:
     """An attribute is given as MLIR's text, or as itself."""
-    encoded = {key: parsed(value, ir.Context.current) if isinstance(value, str) else value for key, value in attributes.items()}
+    encoded = {
+        key: parsed(value, ir.Context.current) if isinstance(value, str) else value for key, value in attributes.items()
+    }
     return ir.Operation.create(name, list(map(encode_type, results)), list(operands), encoded, regions=regions)
 
 

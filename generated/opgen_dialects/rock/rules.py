@@ -10,13 +10,10 @@ from opgen.runtime.values import Container, Failure, MemRef, Tensor
 
 
 def verify_gemm(a: Container, b: Container, c: Container, aTransposed: bool, bTransposed: bool, cTransposed: bool, storeMethod: str, result: Tensor | None) -> Iterator[Failure]:
-    # No case was found that breaks a_type alone.
     if not (isinstance(a, Tensor) or isinstance(a, MemRef)):
         yield Failure("a_type", f"'a' must be Tensor | MemRef, not {a}")
-    # No case was found that breaks b_type alone.
     if not (isinstance(b, Tensor) or isinstance(b, MemRef)):
         yield Failure("b_type", f"'b' must be Tensor | MemRef, not {b}")
-    # No case was found that breaks c_type alone.
     if not (isinstance(c, Tensor) or isinstance(c, MemRef)):
         yield Failure("c_type", f"'c' must be Tensor | MemRef, not {c}")
     if not len(a.shape) == len(b.shape) == len(c.shape):

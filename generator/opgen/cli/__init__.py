@@ -15,7 +15,9 @@ COMMANDS = {
     "run": "run a function on the CPU, a GPU or the reference",
     "compile": "write a function's GPU kernels as a Python module",
 }
-USAGE = "usage: opgen COMMAND [--help | ARGUMENTS]\n\n" + "".join(f"  {name:9}{text}\n" for name, text in COMMANDS.items())
+USAGE = "usage: opgen COMMAND [--help | ARGUMENTS]\n\n" + "".join(
+    f"  {name:9}{text}\n" for name, text in COMMANDS.items()
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("opgen", importlib.import_module("importlib.metadata").version("opgen"))
         return 0
     if command not in COMMANDS:
-        problem = f"error: unknown command '{command}'; {suggest(command, COMMANDS) or 'see above'}\n" if command else ""
+        problem = (
+            f"error: unknown command '{command}'; {suggest(command, COMMANDS) or 'see above'}\n" if command else ""
+        )
         sys.stderr.write(USAGE + problem)
         return 2
     try:

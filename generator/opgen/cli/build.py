@@ -16,7 +16,12 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     changed = build(options.project, options.check)
     if options.check and changed:
-        print(*(f"error: generated/{name} is stale" for name in changed), "note: run `opgen build`", sep="\n", file=sys.stderr)
+        print(
+            *(f"error: generated/{name} is stale" for name in changed),
+            "note: run `opgen build`",
+            sep="\n",
+            file=sys.stderr,
+        )
         return 1
     print(f"updated {len(changed)} files in generated/" if changed else "generated/ is up to date")
     return 0

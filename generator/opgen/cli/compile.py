@@ -24,7 +24,9 @@ def main(arguments: list[str]) -> int:
     module = read_module(options)
     target = plugins.find("targets", options.target)
     if not hasattr(target, "source"):
-        raise Error.at(None, f"target '{options.target}' writes no source code", "use `opgen run`, or `opgen.compile` in Python")
+        raise Error.at(
+            None, f"target '{options.target}' writes no source code", "use `opgen run`, or `opgen.compile` in Python"
+        )
     functions = [choose_function(module, options.function)] if options.function else list(functions_of(module).values())
     with module.reporting():
         text = target.source([(function, signature_of(function)) for function in functions], module, options.arch)

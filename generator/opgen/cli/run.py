@@ -24,7 +24,11 @@ def load_array(path: Path, layout: Layout) -> Array:
         raise Error.at(None, f"{path}: cannot be read as a .npy array: {fault}") from None
     # A .npy file does not record the types of ml_dtypes, only their size.
     is_raw = array.dtype.kind == "V" and not array.dtype.names and array.itemsize == layout.dtype.itemsize
-    return array.view(layout.dtype) if is_raw and layout.dtype.isbuiltin == 2 else array.astype(array.dtype.newbyteorder("="))
+    return (
+        array.view(layout.dtype)
+        if is_raw and layout.dtype.isbuiltin == 2
+        else array.astype(array.dtype.newbyteorder("="))
+    )
 
 
 def seed(text: str) -> int:
@@ -38,7 +42,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("file")
     parser.add_argument("--target", default="cpu", help="cpu (the default), gpu or reference")
     parser.add_argument("--function", metavar="F", help="needed if the file has several")
-    parser.add_argument("--input", action="append", type=Path, default=[], metavar="X.npy", help="once for each argument")
+    parser.add_argument(
+        "--input", action="append", type=Path, default=[], metavar="X.npy", help="once for each argument"
+    )
     parser.add_argument("-o", type=Path, metavar="OUT.npz", help="save the results, as arr_0, arr_1...")
     parser.add_argument("--seed", type=seed, default=0, metavar="N", help="for the made-up arguments")
     parser.add_argument("--verify", action="store_true", help="compare with the reference, and check the gaps")
@@ -48,9 +54,14 @@ def main(arguments: list[str]) -> int:
     module = read_module(options)
     kernel = compile_function(module, options.target, options.function)
     signature, place = kernel.signature, module.place(choose_function(module, options.function).location)
-    reference: Any = compile_function(module, "reference", options.function) if options.verify or not options.input else None
+    reference: Any = (
+        compile_function(module, "reference", options.function) if options.verify or not options.input else None
+    )
     if options.input and len(options.input) != len(signature.arguments):
-        raise Error.at(place, f"{signature.name} takes {len(signature.arguments)} arguments, but --input gives {len(options.input)}")
+        raise Error.at(
+            place,
+            f"{signature.name} takes {len(signature.arguments)} arguments, but --input gives {len(options.input)}",
+        )
     values = list(map(load_array, options.input, signature.arguments)) or reference.sample_arguments(options.seed)
     try:
         if options.verify:
@@ -59,10 +70,16 @@ def main(arguments: list[str]) -> int:
             results, faults = [layout.allocate() for layout in signature.results], []
             kernel(*values, out=results)
     except (TypeError, ValueError, IndexError) as fault:
-        files = (f"that is {path}" for path, layout in zip(options.input, signature.arguments, strict=False) if str(fault).startswith(f"{layout.name} "))
+        files = (
+            f"that is {path}"
+            for path, layout in zip(options.input, signature.arguments, strict=False)
+            if str(fault).startswith(f"{layout.name} ")
+        )
         raise Error.at(place, str(fault), next(files, None)) from None
     if faults:
-        raise Error(*(error(place, f"target {options.target} disagrees with the reference in {fault}") for fault in faults))
+        raise Error(
+            *(error(place, f"target {options.target} disagrees with the reference in {fault}") for fault in faults)
+        )
     if options.o:
         with staged(options.o) as draft, draft.open("wb") as file:
             np.savez(file, *results)

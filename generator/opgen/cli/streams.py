@@ -13,14 +13,20 @@ from opgen.runtime.plugins import load_project
 
 
 def add_project_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--project", action="append", default=[], metavar="DIR", help="use a project that is not installed")
+    parser.add_argument(
+        "--project", action="append", default=[], metavar="DIR", help="use a project that is not installed"
+    )
 
 
 def read_input(options: argparse.Namespace) -> Source:
     """Load the projects, and read the file; `-` is standard input."""
     for folder in options.project:
         load_project(folder)
-    return Source.decode("<stdin>", sys.stdin.buffer.read()) if options.file == "-" else Source.read(Path(options.file), options.file)
+    return (
+        Source.decode("<stdin>", sys.stdin.buffer.read())
+        if options.file == "-"
+        else Source.read(Path(options.file), options.file)
+    )
 
 
 def read_module(options: argparse.Namespace) -> Module:

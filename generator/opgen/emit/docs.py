@@ -15,7 +15,10 @@ from opgen.spec.model import Dialect, Verified
 def escaped(text: str) -> str:
     """Prose from a spec as Markdown text. Its code spans stay code; it cannot add HTML, links or table cells."""
     pieces = re.split(r"(`[^`]*`)", " ".join(text.split()))
-    return "".join(piece.replace("|", r"\|") if i % 2 else re.sub(r"[\\|<>\[\]*`#]", r"\\\g<0>", piece) for i, piece in enumerate(pieces))
+    return "".join(
+        piece.replace("|", r"\|") if i % 2 else re.sub(r"[\\|<>\[\]*`#]", r"\\\g<0>", piece)
+        for i, piece in enumerate(pieces)
+    )
 
 
 def rule_rows(model: Verified, evidence: Evidence) -> list[tuple[str, str]]:
@@ -29,6 +32,8 @@ def reference(dialect: Dialect, subjects: Mapping[str, OpSubject], evidence: Map
         for op in dialect.ops
         for case in evidence[op.full_name].examples[:1]
     }
-    rules = {model.full_name: rule_rows(model, evidence[model.full_name]) for model in (*dialect.declared, *dialect.ops)}
+    rules = {
+        model.full_name: rule_rows(model, evidence[model.full_name]) for model in (*dialect.declared, *dialect.ops)
+    }
     ops = sorted(dialect.ops, key=lambda op: op.name)
     return render("reference.md.j2", dialect=dialect, ops=ops, examples=examples, rules=rules, text=escaped)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from opgen.emit import python
 from opgen.emit.syntax import OpSyntax, Syntax
 from opgen.emit.verifier import inference_body, let_lines, verifier_body
+from opgen.rules.checks import string_body
 from opgen.rules.sorts import INT, REGION, STR
 from opgen.rules.subject import OpSubject
 from opgen.rules.syntax import identifier
@@ -94,14 +95,18 @@ class Package:
             checks = verifier_body(checked, evidence[item.full_name])
             return {
                 "model": item,
-                "optional": [a.id for a in item.attributes if all(b.default for b in item.attributes[item.attributes.index(a) :])],
+                "optional": [
+                    a.id for a in item.attributes if all(b.default for b in item.attributes[item.attributes.index(a) :])
+                ],
                 "parser": Syntax(item).parser(),
                 "printer": Syntax(item).printer(item.full_name),
                 "lets": {
                     name: body(code.uses, [*let_lines(item, code.uses, set()), f"return {code.text}"])
                     for name, code in item.lets.items()
                 },
-                "verifier": body(frozenset().union(*(check.uses for check in checked.checks)), checks) if checked.checks else [],
+                "verifier": body(frozenset().union(*(check.uses for check in checked.checks)), checks)
+                if checked.checks
+                else [],
             }
 
         return {"constants": self.dialect.constants, "types": [describe(item) for item in self.dialect.declared]}
@@ -114,10 +119,10 @@ class Package:
             default = defaults.get(attribute.id)
             extra = ", required=False" * (not attribute.required)
             if isinstance(default, int) or (default is not None and attribute.value in (INT, STR)):
-                extra += f", default={default!r}" if isinstance(default, int) else f', default="{python.string_body(default)}"'
+                extra += f", default={default!r}" if isinstance(default, int) else f', default="{string_body(default)}"'
             elif default is not None:
                 text = eval(attribute.kind, self.namespace).spell(default)
-                extra += f', default={attribute.kind}.unspell("{python.string_body(text)}")'
+                extra += f', default={attribute.kind}.unspell("{string_body(text)}")'
             return f'Attribute("{attribute.name}", {attribute.kind}{extra})'
 
         parser, printer, plain = self.parsers[op.name]
@@ -129,10 +134,11 @@ class Package:
 
     def view(self, op: Op, rules: Functions) -> dict[str, Any]:
         """An op's class: its accessors, and what its builder takes and passes on."""
-        known = [declaration(member) for member in (*op.operands, *op.attributes)]
+        known = [*map(declaration, op.operands), *map(declaration, op.attributes)]
         last_single = max((i for i, port in enumerate(op.operands) if port.arity == "single"), default=-1)
         positional = [
-            f"{port.id}: {shaped_like(port, 'ir.Value')}" + {"optional": " = None", "variadic": " = ()"}.get(port.arity, "") * (i > last_single)
+            f"{port.id}: {shaped_like(port, 'ir.Value')}"
+            + {"optional": " = None", "variadic": " = ()"}.get(port.arity, "") * (i > last_single)
             for i, port in enumerate(op.operands)
         ]
         keywords = [f"{a.id}: {builder_annotation(a)}" + " | None = None" * (not a.required) for a in op.attributes]
@@ -147,7 +153,9 @@ class Package:
                 continue
             free = [f"{key}: {sort.annotation}" for key, sort in inference.free.items()]
             returns = inference.whole.sort.annotation if inference.whole else port.cls.name
-            infer = rules.add(Function(f"infer_{op.stem}_{port.name}", known + free, returns, inference_body(op, port, inference)))
+            infer = rules.add(
+                Function(f"infer_{op.stem}_{port.name}", known + free, returns, inference_body(op, port, inference))
+            )
             keywords += [f"{text} | None = None" for text in free]
             if inference.free:
                 infer = f"cls._given({infer}, {', '.join(f'{key}={key}' for key in inference.free)})"
@@ -167,7 +175,11 @@ class Package:
             numbers = [attribute for attribute in op.attributes if f"math.constant({attribute.id})" in op.compute]
             names = [port.id if re.search(rf"\b{port.id}\b(?!\")", op.compute) else "_" for port in op.operands]
             parameters = ["math: Math[S]", "operands: Sequence[S]", *(f"{number.id}: float" for number in numbers)]
-            formula = formulas.add(Function(f"compute_{op.stem}", parameters, "S", [f"[{', '.join(names)}] = operands", f"return {op.compute}"]))
+            formula = formulas.add(
+                Function(
+                    f"compute_{op.stem}", parameters, "S", [f"[{', '.join(names)}] = operands", f"return {op.compute}"]
+                )
+            )
             bound = f"partial({formula}, {', '.join(f'{n.id}=op.{n.id}' for n in numbers)})" if numbers else formula
             body = f"return self.elementwise(op, {bound}, [{', '.join(port.id for port in op.operands)}])"
         return {
@@ -181,7 +193,9 @@ class Package:
         definitions, views = [], []
         for op in dialect.ops:
             body = verifier_body(op, evidence[op.full_name])
-            verifier = rules.add(Function(f"verify_{op.stem}", list(map(declaration, op.members)), "Iterator[Failure]", body))
+            verifier = rules.add(
+                Function(f"verify_{op.stem}", list(map(declaration, op.members)), "Iterator[Failure]", body)
+            )
             definitions.append(self.definition(op, verifier, subjects[op.name].defaults))
             views.append(self.view(op, rules))
         methods = [self.method(op, formulas) for op in dialect.ops if "terminator" not in op.native]
@@ -197,15 +211,34 @@ class Package:
         about = f"of the {dialect.name} dialect."
         exports = sorted([*offers["ops"], *(item.sort.name for item in dialect.declared)])
         targets = {camel(target): target for target in dialect.targets}
-        return dict([
-            module("__init__", "package", dialect.summary or f"The {dialect.name} dialect.", dialect=dialect, exports=exports),
-            module("types", "types", f"The types, attributes and enums {about}", **self.types_context(evidence)),
-            module("rules", "functions", f"The verifiers and type inference {about}", functions=rules.by_text.values()),
-            module("syntax", "functions", f"The parsers and printers {about}", functions=self.syntax.by_text.values()),
-            module("definitions", "definitions", f"What the runtime knows of each op {about}", ops=definitions),
-            module("ops", "ops", f"The op classes {about}", views=views),
-            module("lowering", "lowering", f"The lowering skeletons {about}", formulas=formulas.by_text.values(), methods=methods, targets=targets),
-        ]) | {"py.typed": ""}  # fmt: skip
+        return dict(
+            [
+                module(
+                    "__init__",
+                    "package",
+                    dialect.summary or f"The {dialect.name} dialect.",
+                    dialect=dialect,
+                    exports=exports,
+                ),
+                module("types", "types", f"The types, attributes and enums {about}", **self.types_context(evidence)),
+                module(
+                    "rules", "functions", f"The verifiers and type inference {about}", functions=rules.by_text.values()
+                ),
+                module(
+                    "syntax", "functions", f"The parsers and printers {about}", functions=self.syntax.by_text.values()
+                ),
+                module("definitions", "definitions", f"What the runtime knows of each op {about}", ops=definitions),
+                module("ops", "ops", f"The op classes {about}", views=views),
+                module(
+                    "lowering",
+                    "lowering",
+                    f"The lowering skeletons {about}",
+                    formulas=formulas.by_text.values(),
+                    methods=methods,
+                    targets=targets,
+                ),
+            ]
+        ) | {"py.typed": ""}
 
 
 def builder_annotation(attribute: Attribute) -> str:

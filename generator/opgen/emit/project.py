@@ -55,7 +55,9 @@ def generate(root: Path) -> dict[str, str]:
     """The text of each file of generated/, by its path there."""
     files = {f"tests/{name}": render(f"{name}.j2") for name in ("lit.cfg.py", "test_generated.py")}
     for model in (schema.Library, schema.Dialect, schema.Ops):
-        files[f"schema/{model.__name__.lower()}.json"] = json.dumps(model.model_json_schema(), indent=1, sort_keys=True) + "\n"
+        files[f"schema/{model.__name__.lower()}.json"] = (
+            json.dumps(model.model_json_schema(), indent=1, sort_keys=True) + "\n"
+        )
     faults = Faults()
     for dialect in read_project(root):
         with faults.kept():
@@ -69,8 +71,14 @@ def build(root: Path, check: bool = False) -> list[str]:
     files, folder = generate(root), root / "generated"
     manifest = folder / MANIFEST
     before = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
-    stale = [name for name in sorted(before - files.keys()) if is_inside(folder / name, folder) and (folder / name).is_file()]
-    changed = [name for name, text in files.items() if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode()]
+    stale = [
+        name for name in sorted(before - files.keys()) if is_inside(folder / name, folder) and (folder / name).is_file()
+    ]
+    changed = [
+        name
+        for name, text in files.items()
+        if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode()
+    ]
     if not check:
         foreign = [name for name in changed if name not in before | {MANIFEST} and (folder / name).exists()]
         if foreign and before:

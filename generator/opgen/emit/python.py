@@ -20,13 +20,16 @@ RUNTIME = {
     "typing": "Any ClassVar Self TypeVar",
     "opgen.runtime": "kinds",
     "opgen.runtime.definition": "Attribute Body DialectDef OpDef OpText Port Ports",
-    "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present row_major show span stretches",
+    "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present"
+    " row_major show span stretches",
     "opgen.runtime.text.generic": "REGION dictionary function_type listed spaced",
     "opgen.runtime.text.reader": "Reader",
     "opgen.runtime.values": "Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector",
 }
 WITH_MLIR = {"opgen.runtime.lowering": "Lowering Math", "opgen.runtime.mlir": "ir", "opgen.runtime.views": "View"}
-NAME_OR_TEXT = re.compile(r'"""(?:[^\\]|\\.)*?"""|f"(?P<template>(?:[^"\\]|\\.)*)"|"(?:[^"\\]|\\.)*"|#.*|\.\w+|(?P<name>\w+)')
+NAME_OR_TEXT = re.compile(
+    r'"""(?:[^\\]|\\.)*?"""|f"(?P<template>(?:[^"\\]|\\.)*)"|"(?:[^"\\]|\\.)*"|#.*|\.\w+|(?P<name>\w+)'
+)
 
 
 @cache
@@ -58,7 +61,11 @@ def names_in(code: str) -> set[str]:
 def import_lines(module: str, names: set[str]) -> str:
     ordered = sorted(names, key=lambda name: (not name.isupper(), not name[0].isupper(), name.lower()))
     line = f"from {module} import {', '.join(ordered)}\n"
-    return line if len(line) <= 121 else f"from {module} import (\n{''.join(f'    {name},{chr(10)}' for name in ordered)})\n"
+    return (
+        line
+        if len(line) <= 121
+        else f"from {module} import (\n{''.join(f'    {name},{chr(10)}' for name in ordered)})\n"
+    )
 
 
 def module(template: str, summary: str, siblings: Mapping[str, set[str]], **context: Any) -> str:
@@ -79,4 +86,6 @@ def module(template: str, summary: str, siblings: Mapping[str, set[str]], **cont
 def runtime_namespace() -> dict[str, Any]:
     """What a module's imports would give it, for running its body at build time."""
     import_module("opgen.runtime.kinds")
-    return {name: getattr(import_module(source), name) for source, offered in RUNTIME.items() for name in offered.split()}
+    return {
+        name: getattr(import_module(source), name) for source, offered in RUNTIME.items() for name in offered.split()
+    }

@@ -45,7 +45,7 @@ def op_text(subject: OpSubject, case: Case, names: Iterator[str]) -> OpText:
     """`names` gives one for each operand."""
     op, definition = subject.model, subject.definitions[subject.model.full_name]
     types = definition.operands.pack([case[port.id] for port in op.operands])
-    attributes = {
+    attributes: dict[str, str] = {
         attribute.name: attribute_text(subject.kind(attribute), value)
         for attribute in sorted(op.attributes, key=lambda attribute: attribute.name)
         if (value := case[attribute.id]) is not None and (value or attribute.kind != "kinds.UNIT")
@@ -84,11 +84,17 @@ def spelled(subject: OpSubject, case: Case, text: OpText, generic: bool = False)
 
 def function(subject: OpSubject, name: str, case: Case, generic: bool = False) -> Function:
     text = op_text(subject, case, (f"%arg{i}" for i in range(1000)))
-    arguments = [f"{value}: {type_}" for pair in zip(text.operands, text.operand_types, strict=True) for value, type_ in zip(*pair, strict=True)]
+    arguments = [
+        f"{value}: {type_}"
+        for pair in zip(text.operands, text.operand_types, strict=True)
+        for value, type_ in zip(*pair, strict=True)
+    ]
     results = [(f"%out{i}", str(type_)) for i, type_ in enumerate(t for group in text.result_types for t in group)]
     line = spelled(subject, case, text, generic)
     op = subject.model
-    exact = not (op.regions or has_directive(op)) and all(a.kind in VERBATIM_KINDS for a in op.attributes if a.name in text.attributes)
+    exact = not (op.regions or has_directive(op)) and all(
+        a.kind in VERBATIM_KINDS for a in op.attributes if a.name in text.attributes
+    )
     assignment = f"{', '.join(value for value, _ in results)} = " * bool(results)
     return Function(name, arguments, (assignment + line).split("\n"), results, check=line if exact else op.full_name)
 
@@ -107,12 +113,14 @@ def expectation(subject: OpSubject, case: Case, failure: Failure) -> Expectation
 def structural(subject: OpSubject, example: Case) -> Iterator[Function]:
     """Cases for what the runtime checks ahead of the rules."""
     op = subject.model
-    faults = [
+    faults: list[tuple[str, Case, str]] = [
         (f"{port.name}_class", {port.id: Type("index")}, f"'{port.name}' must be a")
         for port in (*op.operands, *op.results)
         if port.cls.name != "Type" and port.arity != "variadic" and example[port.id]
     ]
-    faults += [(f"{a.name}_missing", {a.id: None}, f"needs the attribute '{a.name}'") for a in op.attributes if a.required]
+    faults += [
+        (f"{a.name}_missing", {a.id: None}, f"needs the attribute '{a.name}'") for a in op.attributes if a.required
+    ]
     faults += [("parent", {}, f"must be directly inside '{op.parent}'")] * bool(op.parent)
     for name, changes, message in faults:
         found = function(subject, name, example | changes, generic=True)
@@ -144,7 +152,11 @@ def type_suite(subject: TypeSubject, evidence: Evidence) -> dict[str, str]:
         for i, case in sorted(evidence.witnesses.items())
     ]
     files = {"ops.mlir": valid, "invalid.mlir": invalid}
-    return {file: render("types.mlir.j2", name=name, cases=cases, negative=cases is invalid) for file, cases in files.items() if cases}
+    return {
+        file: render("types.mlir.j2", name=name, cases=cases, negative=cases is invalid)
+        for file, cases in files.items()
+        if cases
+    }
 
 
 def suite_folder(dialect: Dialect, name: str) -> str:

@@ -35,7 +35,11 @@ class Syntax:
     def parser(self) -> list[str]:
         optional = [e.name for group in self.model.format for e in walk(group.children) if e.kind == "variable"]
         lines = [f"{self.attributes[name].id}: {self.attributes[name].value.annotation} = ()" for name in optional]
-        return [*lines, *self.parse_all(self.model.format), f"return cls({', '.join(a.id for a in self.model.attributes)})"]
+        return [
+            *lines,
+            *self.parse_all(self.model.format),
+            f"return cls({', '.join(a.id for a in self.model.attributes)})",
+        ]
 
     def parse_all(self, elements: Elements) -> Iterator[str]:
         for element in elements:
@@ -86,7 +90,9 @@ class Syntax:
         tight = literal and (name in NO_SPACE_BEFORE or not name.strip() or (name in "([<{" and self.after_word))
         space = "" if self.glued or tight else " "
         attribute = self.attributes.get(name) if element.kind == "variable" else None
-        self.glued = (literal and (name in NO_SPACE_AFTER or not name.strip())) or bool(attribute and attribute.kind == "kinds.SHAPE")
+        self.glued = (literal and (name in NO_SPACE_AFTER or not name.strip())) or bool(
+            attribute and attribute.kind == "kinds.SHAPE"
+        )
         self.after_word = literal and name[:1].isalpha()
         return space + re.sub("[{}]", r"\g<0>\g<0>", name) if literal else self.field(element, space).replace('"', "'")
 
@@ -127,7 +133,12 @@ class OpSyntax(Syntax):
             if e.kind != "literal" and e.name in self.ports
         ]
         groups = ", ".join(f"[{', '.join(group)}]" for group in self.groups())
-        return ["attributes: dict[str, str] = {}", *lines, *self.parse_all(self.model.format), f"return OpText({groups}, attributes)"]
+        return [
+            "attributes: dict[str, str] = {}",
+            *lines,
+            *self.parse_all(self.model.format),
+            f"return OpText({groups}, attributes)",
+        ]
 
     def parse_all(self, elements: Elements) -> Iterator[str]:
         for element in elements:
@@ -136,7 +147,7 @@ class OpSyntax(Syntax):
             elif element.kind == "functional-type":
                 for side, types in ((element.children, "operands"), (element.otherwise, "results")):
                     arities = ", ".join(f'"{self.ports[e.name].arity}"' for e in side)
-                    call = f'reader.type_groups({arities}{", " * bool(side)}alone={types == "results"})'
+                    call = f"reader.type_groups({arities}{', ' * bool(side)}alone={types == 'results'})"
                     yield f"[{', '.join(map(self.local, side))}] = {call}" if side else call
                     yield from ['reader.expect("->")'] * (types == "operands")
             elif element.kind == "custom":
@@ -184,7 +195,9 @@ class OpSyntax(Syntax):
 
     def field(self, element: Element, space: str) -> str:
         if element.kind == "attr-dict":
-            shown = [f'"{e.name}"' for e in walk(self.model.format) if e.kind == "variable" and e.name in self.attributes]
+            shown = [
+                f'"{e.name}"' for e in walk(self.model.format) if e.kind == "variable" and e.name in self.attributes
+            ]
             extra = [f"[{', '.join(shown)}]"] * bool(shown) + [f'keyword="{element.name} "'] * bool(element.name)
             return f"{{dictionary({', '.join(['attributes', *extra])})}}"
         if element.kind == "functional-type":
@@ -192,7 +205,9 @@ class OpSyntax(Syntax):
             return f"{space}{{function_type({', '.join(sides)})}}"
         if element.kind == "custom":
             values = (
-                f"{self.attributes[e.name].kind}.unspell({self.local(e)})" if e.name in self.attributes else self.local(e)
+                f"{self.attributes[e.name].kind}.unspell({self.local(e)})"
+                if e.name in self.attributes
+                else self.local(e)
                 for e in element.children
             )
             return f'{space}{{hook("{self.directives[element.name]}").print({", ".join(values)})}}'
@@ -206,7 +221,7 @@ class OpSyntax(Syntax):
         return f"{space}{{{self.local(element)}[0]{'.bare' * is_bare}}}"
 
     def plain(self, type_names: Mapping[str, str]) -> str | None:
-        """A pattern for an op whose syntax is its operands, a dictionary and then its types, all of declared classes."""
+        """A pattern for an op that is written as its operands, a dictionary and then types of declared classes."""
         op = self.model
         kinds = "".join({"literal": e.name if e.name == "," else "'"}.get(e.kind, e.kind[0]) for e in op.format)
         names = [e.name for e in op.format if e.kind in ("variable", "type")]

@@ -36,6 +36,8 @@ def verifier_body(model: Verified, evidence: Evidence) -> list[str]:
 
 
 def inference_body(op: Op, port: Port, inference: Inference) -> list[str]:
-    given = [f"{key}={code.text}" for key, code in inference.parameters.items()] + [f"{key}={key}" for key in inference.free]
+    given = [f"{key}={code.text}" for key, code in inference.parameters.items()] + [
+        f"{key}={key}" for key in inference.free
+    ]
     value = inference.whole.text if inference.whole else f"{port.cls}({', '.join(given)})"
     return [*let_lines(op, inference.uses, set()), f"return {value}"]

@@ -55,21 +55,29 @@ def disagreement(layout: Layout, got: Array, expected: Array, tolerance: Toleran
 
     with np.errstate(all="ignore"):
         ours, theirs = got.astype(np.float64), expected.astype(np.float64)
-        differs = np.asarray((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)) if layout.element.is_float else got != expected)
+        differs = np.asarray(
+            (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)) if layout.element.is_float else got != expected
+        )
         finite = np.isfinite(ours) & np.isfinite(theirs)
         error = np.where(differs, np.where(finite, np.abs(ours - theirs), np.inf), 0.0)
     if not differs.any():
         return None
     magnitudes = np.where(np.isfinite(theirs), np.abs(theirs), 0.0)
     if tolerance.step != "none" and (allowed := int(OFF_BY_A_STEP * error.size)):
-        excusable = error if tolerance.step == "earlier" else np.where(one_step(layout, got, expected, error), error, 0.0)
+        excusable = (
+            error if tolerance.step == "earlier" else np.where(one_step(layout, got, expected, error), error, 0.0)
+        )
         worst = np.argpartition(excusable, -allowed, axis=None)[-allowed:]
         worst = worst[excusable.flat[worst] > 0]
         error.flat[worst], differs.flat[worst] = 0.0, False
     if np.isinf(error).any():
         return example(np.isinf(error), "values that are not finite are in other places")
     if not (tolerance.relative and layout.element.is_float):
-        return example(differs, f"{np.count_nonzero(differs)} of {differs.size} elements differ") if differs.any() else None
+        return (
+            example(differs, f"{np.count_nonzero(differs)} of {differs.size} elements differ")
+            if differs.any()
+            else None
+        )
     largest = float(magnitudes.max()) or np.finfo(np.float64).tiny
     with np.errstate(all="ignore"):
         relative = float(np.linalg.norm(error / largest) / np.linalg.norm(magnitudes / largest)) if error.any() else 0.0

@@ -22,7 +22,7 @@ def to_numpy(tensor: Any) -> Array:
     """A view of a CPU tensor; a copy of any other."""
     torch, tensor = sys.modules["torch"], tensor.detach().resolve_neg().cpu()
     name = str(tensor.dtype).removeprefix("torch.").replace("float4_e2m1fn_x2", "uint8")
-    array: Array = tensor.view(getattr(torch, f"uint{8 * min(tensor.itemsize, 8)}")).numpy()
+    array: Array = tensor.view(getattr(torch, f"int{8 * min(tensor.itemsize, 8)}")).numpy()
     return array.view(name)
 
 
@@ -30,12 +30,11 @@ def to_torch(array: Array) -> Any:
     """A view. Types that torch lacks become uint8, one element to a byte."""
     import torch
 
-    tensor = torch.from_dlpack(bits(array)) if not array.flags.writeable else torch.from_numpy(bits(array))
-    return tensor.view(getattr(torch, torch_name(array.dtype)))
+    return torch.from_numpy(bits(array)).view(getattr(torch, torch_name(array.dtype)))
 
 
 def torch_name(dtype: np.dtype[Any]) -> str:
-    return "uint8" if dtype.name.startswith(("int4", "uint4", "float4", "float6")) else dtype.name
+    return "uint8" if dtype.name.startswith(("int4", "uint4", "float4_", "float6_")) else dtype.name
 
 
 def pack(array: Array, axis: int) -> Array:
@@ -78,7 +77,9 @@ def argument(value: object, layout: Layout) -> Array:
     copy = layout.allocate()
     bits(copy)[...] = bits(array)
     if layout.overlaps and not np.array_equal(bits(copy), bits(array)):
-        raise ValueError(f"{layout.name} has the strides {layout.strides}, which repeat elements, but its values differ")
+        raise ValueError(
+            f"{layout.name} has the strides {layout.strides}, which repeat elements, but its values differ"
+        )
     return copy
 
 
@@ -89,8 +90,8 @@ def destination(value: Any, layout: Layout) -> Array:
     named = Layout(f"`out` for {layout.name}", layout.shape, layout.element, layout.strides)
     array = typed(as_array(value, named), named)
     if not layout.matches(array):
-        strides = tuple(stride / array.itemsize for stride in array.strides)
-        raise ValueError(f"{named.name} must be aligned with the strides {layout.strides}, not ({', '.join(f'{s:g}' for s in strides)})")
+        strides = ", ".join(f"{stride / array.itemsize:g}" for stride in array.strides)
+        raise ValueError(f"{named.name} must be aligned with the strides {layout.strides}, not ({strides})")
     if not array.flags.writeable:
         raise ValueError(f"{named.name} is read-only")
     return array

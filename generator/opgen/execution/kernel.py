@@ -23,7 +23,7 @@ class Kernel:
         self.signature = signature
 
     def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
-        """Each array is in its declared layout, the arguments as `Layout.stored`, and no result overlaps another array."""
+        """Each array is in its layout, the arguments as `Layout.stored`, and no result overlaps another array."""
         raise NotImplementedError
 
     def __call__(self, *values: Any, out: Any = None) -> Any:
@@ -36,7 +36,9 @@ class Kernel:
             results = [layout.allocate() for layout in signature.results]
             self.run(arguments, results)
             model = next(filter(arrays.is_torch, values), None)
-            returned = results if model is None else [moved(arrays.to_torch(result), model.device) for result in results]
+            returned = (
+                results if model is None else [moved(arrays.to_torch(result), model.device) for result in results]
+            )
         else:
             returned = list(out) if isinstance(out, tuple | list) else [out]
             self.run_into(arguments, returned)

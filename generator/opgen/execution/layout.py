@@ -26,7 +26,7 @@ SCALARS: dict[str, Any] = {
     "i4": ml_dtypes.int4, "si4": ml_dtypes.int4, "ui4": ml_dtypes.uint4,
     **{f"{sign}i{n}": f"{'u' * (sign == 'u')}int{n}" for sign in ("", "s", "u") for n in (8, 16, 32, 64)},
 }  # fmt: skip
-DTYPES = {name: np.dtype(scalar) for name, scalar in SCALARS.items()}
+DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(scalar) for name, scalar in SCALARS.items()}
 LARGEST = 1 << 62
 
 
@@ -68,7 +68,9 @@ class Layout:
     @cached_property
     def packed_axis(self) -> int | None:
         """For 4-bit data, the dimension along which two elements share a byte, if the strides allow that."""
-        dimensions = [(i, n, s) for i, (n, s) in enumerate(zip(self.shape, self.strides, strict=True)) if n > 1 and s % 2]
+        dimensions = [
+            (i, n, s) for i, (n, s) in enumerate(zip(self.shape, self.strides, strict=True)) if n > 1 and s % 2
+        ]
         match dimensions:
             case [(axis, n, 1)] if self.element.width == 4 and n % 2 == 0:
                 return axis
@@ -80,7 +82,9 @@ class Layout:
         if (axis := self.packed_axis) is None:
             return self
         shape = tuple(n // 2 if i == axis else n for i, n in enumerate(self.shape))
-        return Layout(self.name, shape, Type("ui8"), tuple(1 if i == axis else s // 2 for i, s in enumerate(self.strides)))
+        return Layout(
+            self.name, shape, Type("ui8"), tuple(1 if i == axis else s // 2 for i, s in enumerate(self.strides))
+        )
 
     def matches(self, array: Array) -> bool:
         """Whether an array of the right shape and type has these strides. A length of 1 may have any."""
@@ -107,7 +111,9 @@ def layout_of(op: ir.OpView, name: str, mlir_type: ir.Type) -> Layout:
     """Of any type that has a `shape` and an `element`; without `strides`, it is row-major."""
     type_: Any = decode_type(mlir_type)
     if getattr(type_, "element", None) not in DTYPES:
-        raise Refusal(op, f"cannot be run: {name} has the type {type_}, which is not an array of a supported element type")
+        raise Refusal(
+            op, f"cannot be run: {name} has the type {type_}, which is not an array of a supported element type"
+        )
     layout = Layout(name, type_.shape, type_.element, getattr(type_, "strides", row_major(type_.shape)))
     if not is_static(layout.shape + layout.strides):
         raise Refusal(op, f"cannot be run: {name} has the type {type_}, and only static lengths and strides compile")

@@ -16,7 +16,9 @@ from opgen.spec.source import Text
 
 MESSAGE_PART = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[^{}]+|.", re.S)
 HOOK = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", re.ASCII)
-FORMULA_FUNCTIONS = dict.fromkeys(("abs", "cast", "ceil", "erf", "exp", "floor", "log", "round", "rsqrt", "sqrt", "tanh"), 1)
+FORMULA_FUNCTIONS = dict.fromkeys(
+    ("abs", "cast", "ceil", "erf", "exp", "floor", "log", "round", "rsqrt", "sqrt", "tanh"), 1
+)
 FORMULA_FUNCTIONS |= {"max": 2, "min": 2, "pow": 2}
 FORMULA_OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow",
@@ -113,8 +115,8 @@ def compile_rule(name: Text, rule: schema.Rule, scope: Scope, arguments: list[Co
     clauses = (("for ", rule.each), ("if ", rule.when), ("", rule.check or rule.hook))
     statement = ": ".join(f"{word}`{text.strip()}`" for word, text in clauses if text)
     return Check(
-        checked_name(name), violation(guards, holds), compile_message(rule.message, scope), statement, rule.warning, loop,
-        derived, bool(rule.hook), rule.counterexample,
+        checked_name(name), violation(guards, holds), compile_message(rule.message, scope), statement, rule.warning,
+        loop, derived, bool(rule.hook), rule.counterexample,
     )  # fmt: skip
 
 
@@ -148,7 +150,9 @@ def compile_formula(text: Text, owner: str, names: dict[str, str]) -> str:
                 return apply("select", node.test, node.body, node.orelse)
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 if name not in FORMULA_FUNCTIONS:
-                    raise parsed.fault(node.func, f"`compute` has no function '{name}'", suggest(name, FORMULA_FUNCTIONS))
+                    raise parsed.fault(
+                        node.func, f"`compute` has no function '{name}'", suggest(name, FORMULA_FUNCTIONS)
+                    )
                 if len(node.args) != FORMULA_FUNCTIONS[name]:
                     raise parsed.fault(node, f"{name} takes {FORMULA_FUNCTIONS[name]} arguments")
                 return apply(name, *node.args)

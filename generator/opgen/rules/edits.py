@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from opgen.rules.sorts import Sort
-from opgen.runtime.values import DYNAMIC, UNDEFINED, Container, Elements, Ints, Parametric, Tensor, Type
+from opgen.runtime.values import CONTAINERS, DYNAMIC, UNDEFINED, Container, Elements, Ints, Parametric, Tensor, Type
 from opgen.spec.model import Declared
 from opgen.spec.vocabulary import SCALARS
 
@@ -40,7 +40,7 @@ class Editor:
     def rebuilt(self, value: Any, **changes: Any) -> Any:
         """A type with other parameters. Those that have defaults go back to them when a shape changes."""
         if isinstance(value, Container):
-            return type(value)(**{"shape": value.shape, "element": value.element} | changes)
+            return type(value)(changes.get("shape", value.shape), changes.get("element", value.element))
         kept = [p.id for p in self.declared[value.NAME].attributes if not (p.default and "shape" in changes)]
         return type(value)(**{name: getattr(value, name) for name in kept} | changes)
 
@@ -52,7 +52,9 @@ class Editor:
             for parameter in self.declared[value.NAME].attributes:
                 old = getattr(value, parameter.id)
                 is_shape = parameter.kind in ("kinds.SHAPE", "kinds.DIMS")
-                yield from ({parameter.id: new} for new in (shape_edits(old) if is_shape else self.edits(old, parameter.value)))
+                yield from (
+                    {parameter.id: new} for new in (shape_edits(old) if is_shape else self.edits(old, parameter.value))
+                )
 
     def edits(self, value: Any, sort: Sort) -> Iterator[Any]:
         """Values of `sort` that differ from `value` in one way."""
@@ -69,8 +71,14 @@ class Editor:
                     yield from ((*value[:i], new, *value[i + 1 :]) for new in self.edits(old, item))
                 yield from list_edits(value, {"int": 0, "str": "x"}.get(item.name))
         elif isinstance(value, Elements):
-            yield from (value._replace(type=type_) for type_ in self.edits(value.type, Sort("Tensor")) if value.is_splat)
+            yield from (
+                value._replace(type=type_) for type_ in self.edits(value.type, Sort("Tensor")) if value.is_splat
+            )
         elif isinstance(value, Type):
+            if sort.name == "Container":
+                yield from (
+                    cls(value.shape, value.element) for cls in CONTAINERS.values() if isinstance(value, Container)
+                )
             for changes in self.parameter_edits(value):
                 try:
                     yield self.rebuilt(value, **changes)

@@ -19,7 +19,14 @@ from opgen.runtime.diagnostics import suggest
 CONDITIONAL, OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(9)
 ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
 ORDER = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
-RELATIONS = ORDER | {ast.Eq: "==", ast.NotEq: "!=", ast.In: "in", ast.NotIn: "not in", ast.Is: "is", ast.IsNot: "is not"}
+RELATIONS = ORDER | {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.In: "in",
+    ast.NotIn: "not in",
+    ast.Is: "is",
+    ast.IsNot: "is not",
+}
 TYPE_CONSTANT = re.compile(r'Type\(("\w+")\)')
 
 
@@ -75,7 +82,14 @@ def negation(code: Code) -> str:
         return code.text.removeprefix("not ")
     if code.precedence == COMPARISON:
         tree = ast.parse(code.text, mode="eval").body
-        opposites = {ast.Eq: "!=", ast.NotEq: "==", ast.In: "not in", ast.NotIn: "in", ast.Is: "is not", ast.IsNot: "is"}
+        opposites = {
+            ast.Eq: "!=",
+            ast.NotEq: "==",
+            ast.In: "not in",
+            ast.NotIn: "in",
+            ast.Is: "is not",
+            ast.IsNot: "is",
+        }
         if isinstance(tree, ast.Compare) and len(tree.ops) == 1 and type(tree.ops[0]) in opposites:
             start, written = tree.left.end_col_offset, RELATIONS[type(tree.ops[0])]
             return code.text[:start] + code.text[start:].replace(written, opposites[type(tree.ops[0])], 1)
@@ -254,13 +268,19 @@ class Compiler:
         written = self.sequence(first.iter, scope).items
         if written and len(node.generators) == 1 and not first.ifs and isinstance(first.target, ast.Name):
             self.bind(first.target, written[0].sort, scope)
-            unrolled = [self.compile(node.elt, scope._replace(names={**scope.names, first.target.id: item})) for item in written]
+            unrolled = [
+                self.compile(node.elt, scope._replace(names={**scope.names, first.target.id: item})) for item in written
+            ]
             return tuple_of(unrolled, self.common(node, *(item.sort for item in unrolled)))
         clauses, parts = "", []
         for loop in node.generators:
             parts.append(items := self.sequence(loop.iter, scope))
             names, scope = self.bind(loop.target, items.sort.items[0], scope)
-            iterable = items.text[6:-1] if items.text.startswith(("tuple(zip(", "tuple(enumerate(")) and isinstance(loop.iter, ast.Call) else items.within(OR)
+            iterable = (
+                items.text[6:-1]
+                if items.text.startswith(("tuple(zip(", "tuple(enumerate(")) and isinstance(loop.iter, ast.Call)
+                else items.within(OR)
+            )
             clauses += f" for {names} in {iterable}"
             for condition in loop.ifs:
                 parts.append(self.expect(condition, scope, BOOL))

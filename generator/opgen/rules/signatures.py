@@ -47,7 +47,10 @@ FUNCTIONS = {
         name: Function(f"{name}({{}})", "a list of integers, or two", fixed(INT, (INTS,), (INT, INT)), lazy=True)
         for name in ("min", "max")
     },
-    **{name: Function(f"{name}({{}})", "a list of integers", fixed(INT, (INTS,)), lazy=True) for name in ("sum", "prod")},
+    **{
+        name: Function(f"{name}({{}})", "a list of integers", fixed(INT, (INTS,)), lazy=True)
+        for name in ("sum", "prod")
+    },
     **{
         name: Function(f"{name}({{}})", "a list of conditions", fixed(BOOL, (list_of(BOOL),)), lazy=True)
         for name in ("all", "any")

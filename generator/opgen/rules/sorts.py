@@ -52,7 +52,9 @@ CONTAINERS = {
     for name in ("Container", "Tensor", "MemRef", "Vector")
 }
 ELEMENTS = Sort("Elements", members={"type": CONTAINERS["Container"], "is_splat": BOOL})
-OP = Sort("Op", members={"name": STR, "traits": Sort("set", (STR,)), "operands": list_of(TYPE), "results": list_of(TYPE)})
+OP = Sort(
+    "Op", members={"name": STR, "traits": Sort("set", (STR,)), "operands": list_of(TYPE), "results": list_of(TYPE)}
+)
 REGION = Sort("Region", members={"arguments": list_of(TYPE), "ops": list_of(OP), "terminator": OP})
 
 

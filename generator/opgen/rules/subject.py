@@ -56,7 +56,9 @@ class Subject:
         if not check.loop:
             return [None] if eval(compiled(check.broken.text), names) else []
         variable, ops = check.loop
-        return [op for op in eval(compiled(ops.text), names) if eval(compiled(check.broken.text), names | {variable: op})]
+        return [
+            op for op in eval(compiled(ops.text), names) if eval(compiled(check.broken.text), names | {variable: op})
+        ]
 
     def outcome(self, case: Case) -> Outcome:
         names = self.environment(case)
@@ -155,7 +157,9 @@ class OpSubject(Subject):
                 case[port.id] = eval(compiled(inference.whole.text), names)
             else:
                 given = {key: eval(compiled(code.text), names) for key, code in inference.parameters.items()}
-                case[port.id] = names[port.cls.name](**given, **{key: getattr(case[port.id], key) for key in inference.free})
+                case[port.id] = names[port.cls.name](
+                    **given, **{key: getattr(case[port.id], key) for key in inference.free}
+                )
         return case
 
     def reinferred(self, case: Case) -> Case | None:
@@ -188,7 +192,9 @@ class OpSubject(Subject):
             try:
                 case = self.inferred(case, [port])
             except (*UNDEFINED, NameError):
-                raise place.fault(f"the type of '{port.name}' does not follow from this example of {op.name}; give it") from None
+                raise place.fault(
+                    f"the type of '{port.name}' does not follow from this example of {op.name}; give it"
+                ) from None
         return case
 
     def changed(self, case: Case, written: schema.Example, infer: bool = True) -> Case:
@@ -211,7 +217,7 @@ class OpSubject(Subject):
     def port_type(self, port: Port, text: Text) -> Type:
         cls = self.namespace[port.cls.name]
         value: Type = self.read(text, lambda reader: reader.type(cls))
-        if not isinstance(value, cls) or not is_well_formed(value):
+        if not issubclass(type(value), cls) or not is_well_formed(value):
             raise text.fault(f"'{port.name}' must be a valid {port.cls}")
         return value
 

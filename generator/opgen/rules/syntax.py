@@ -14,10 +14,10 @@ LONGEST = 2000
 DEEPEST = 40
 RESERVED = frozenset(
     """len min max abs sum prod all any zip enumerate sorted reversed tuple isinstance span distinct all_equal present
-    is_static row_major stretches combines broadcast show hook kinds math operands self cls op loc ip reader text partial ir
-    int str float bool type list super Type Ints Failure Iterator Op Region Elements Container Tensor MemRef Vector
-    name results attributes regions location context parent operation opview successors verify print walk erase clone
-    attached block internal bare failures read DEFINITION""".split()
+    is_static row_major stretches combines broadcast show hook kinds math operands self cls op loc ip reader text
+    partial ir int str float bool type list super Type Ints Failure Iterator Op Region Elements Container Tensor
+    MemRef Vector name results attributes regions location context parent operation opview successors verify print walk
+    erase clone attached block internal bare failures read DEFINITION""".split()
 )
 """Names that generated code uses, or that op and type classes already have."""
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from opgen.rules.subject import Case, Outcome, Subject
-from opgen.spec.source import Faults
+from opgen.spec.source import Faults, Text
 
 PAIRED_EDITS = 6000
 """How many cases two edits away are tried for a written rule. A tenth as many are, for a derived one."""
@@ -58,9 +58,12 @@ class Search:
         for written in self.model.examples:
             case = self.subject.example(written)
             if (first := first_upset(outcome := self.subject.outcome(case))) is not None:
-                check, place = self.checks[first], written if isinstance(written, str) else next(iter(written), self.model.name)
+                check, place = (
+                    self.checks[first],
+                    written if isinstance(written, Text) else next(iter(written), self.model.name),
+                )
                 detail = self.subject.failures(check, case)[0].message if outcome[first] else "it cannot be evaluated"
-                raise place.fault(f"this example breaks the rule '{check.name}': {detail}")  # type: ignore[attr-defined]
+                raise place.fault(f"this example breaks the rule '{check.name}': {detail}")
             self.evidence.examples.append(case)
 
     def read_counterexamples(self) -> None:
@@ -94,11 +97,17 @@ class Search:
                 return
         earlier = next((first_upset(outcome) for _, outcome in self.tried if outcome[rule]), None)
         if not check.derived:
-            cause = f"'{self.checks[earlier].name}' always breaks first" if earlier is not None else "no edit of an example does"
+            cause = (
+                f"'{self.checks[earlier].name}' always breaks first"
+                if earlier is not None
+                else "no edit of an example does"
+            )
             hint = "remove the rule if others imply it, or give it a `counterexample`"
             raise check.name.fault(f"nothing breaks the rule '{check.name}' of {self.model.name}: {cause}", hint)
         self.evidence.implied[rule] = earlier
-        self.evidence.final |= {first for _, outcome in self.tried if outcome[rule] and (first := first_upset(outcome)) is not None}
+        self.evidence.final |= {
+            first for _, outcome in self.tried if outcome[rule] and (first := first_upset(outcome)) is not None
+        }
 
     def run(self) -> Evidence:
         if not self.model.examples and self.checks:

@@ -27,7 +27,7 @@ def context() -> ir.Context:
     shared = ir.Context(load_on_create_dialects=[])
     shared.enable_multithreading(False)  # MLIR's threads deadlock with verifiers written in Python
     for name in ("func", "arith", "math", "cf", "scf", "tensor", "linalg", "memref", "bufferization", "tosa", "irdl"):
-        shared.dialects[name]
+        shared.get_dialect_descriptor(name)  # loads it, without importing its Python classes
     return shared
 
 

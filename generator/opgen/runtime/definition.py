@@ -125,6 +125,11 @@ class OpDef:
         return self.operands.ports + self.results.ports
 
     @cached_property
+    def usual(self) -> tuple[object, ...]:
+        """The number of operands, and the class of each port: what most ops match at a glance."""
+        return len(self.operands.ports), *(port.cls for port in self.ports)
+
+    @cached_property
     def is_simple(self) -> bool:
         return not (self.operands.flexible or self.results.flexible or self.regions or self.parent)
 

@@ -57,7 +57,7 @@ class Module:
         with self.reporting(moved, self.type_failures(inbound)):
             self.ir = ir.Module.parse(translated.text)
         if inbound.shifted:
-            self.relocate(moved)
+            self.relocate(moved, source.place(max(inbound.shifted)).line)
 
     def type_failures(self, inbound: Inbound) -> list[Diagnostic]:
         return [
@@ -65,15 +65,17 @@ class Module:
             for offset, name, failure in inbound.broken_rules()
         ]
 
-    def relocate(self, moved: Callable[[int, int], Place]) -> None:
+    def relocate(self, moved: Callable[[int, int], Place], last_line: int) -> None:
         def visit(op: ir.Operation) -> ir.WalkResult:
             at = op.location
             if isinstance(at, ir.FileLineColLoc) and at.filename == UNNAMED and at.start_line:
+                if at.start_line > last_line:
+                    return ir.WalkResult.INTERRUPT
                 place = moved(at.start_line, at.start_col)
                 op.location = ir.Location.file(UNNAMED, place.line, place.column, context())
             return ir.WalkResult.ADVANCE
 
-        self.ir.operation.walk(visit)
+        self.ir.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
 
     def place(self, location: ir.Location, moved: Callable[[int, int], Place] | None = None) -> Place | None:
         if not (match := FILE_LOCATION.search(str(location))):

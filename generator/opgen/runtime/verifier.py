@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from opgen.runtime.decoding import decode_attribute, decode_region, decode_type, divide
-from opgen.runtime.definition import Body, OpDef
+from opgen.runtime.definition import Body, OpDef, Port
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Failure, Parametric, Region, Type, collect
+
+
+class Unsound(Exception):
+    """A type's own failure is reported where the type is written, so its ops are left unchecked."""
 
 
 class Finding(NamedTuple):
@@ -38,7 +43,9 @@ def verifier_trait(definition: OpDef) -> type:
         if not (failures := check(definition, op.operation)):
             return True
         found = [
-            Finding(failure.at.location if failure.at else op.location, failure.describe(definition.name), failure.warning)
+            Finding(
+                failure.at.location if failure.at else op.location, failure.describe(definition.name), failure.warning
+            )
             for failure in failures
         ]
         if (findings := FINDINGS.get()) is not None:
@@ -52,21 +59,30 @@ def verifier_trait(definition: OpDef) -> type:
     return type("Verifier", (), {"verify_invariants": staticmethod(verify_invariants)})
 
 
+@lru_cache(maxsize=1 << 16)
+def sound_type(type_: ir.Type) -> Type:
+    """Raises Unsound for a type that breaks its own rules."""
+    value = decode_type(type_)
+    if isinstance(value, Parametric) and not all(failure.warning for failure in value.failures):
+        raise Unsound
+    return value
+
+
 def check(definition: OpDef, op: ir.Operation) -> tuple[Failure, ...]:
     """Structure first, so that the generated rules see values of the kinds that they were compiled for."""
-    inputs: list[Any] = [decode_type(value.type) for value in op.operands]
-    outputs: list[Any] = list(map(decode_type, op.results.types))
-    count = len(definition.operands.ports)
     try:
-        if not definition.is_simple or len(inputs) != count or len(inputs) + len(outputs) != len(definition.ports):
+        inputs: list[Any] = [sound_type(value.type) for value in op.operands]
+        outputs: list[Any] = list(map(sound_type, op.results.types))
+        if not definition.is_simple or (len(inputs), *map(type, inputs), *map(type, outputs)) != definition.usual:
             inputs, outputs = divide(op, definition.operands, inputs), divide(op, definition.results, outputs)
-        for (name, cls, _), value in zip(definition.ports, inputs + outputs, strict=True):
-            if type(value) is not cls or getattr(value, "failures", None):
-                if not well_formed(name, cls, value):
-                    return ()  # the type's own failure is reported where it is written
-        inputs += [decode_attribute(op, attribute) for attribute in definition.attributes]
+            for port, value in zip(definition.ports, inputs + outputs, strict=True):
+                check_class(port, value)
+        for attribute in definition.attributes:
+            inputs.append(decode_attribute(op, attribute))
         if definition.regions:
             inputs += [region(body, found) for body, found in zip(definition.regions, op.regions, strict=True)]
+    except Unsound:
+        return ()
     except ValueError as reason:
         return (Failure("structure", str(reason)),)
     failures = collect(definition.verify(*inputs, *outputs))
@@ -75,14 +91,11 @@ def check(definition: OpDef, op: ir.Operation) -> tuple[Failure, ...]:
     return failures
 
 
-def well_formed(name: str, cls: type[Type], value: Type | tuple[Type, ...] | None) -> bool:
+def check_class(port: Port, value: Type | tuple[Type, ...] | None) -> None:
     for type_ in value if isinstance(value, tuple) else () if value is None else (value,):
-        if not isinstance(type_, cls):
-            wanted = cls.NAME if issubclass(cls, Parametric) else getattr(cls, "KEYWORD", "tensor, memref or vector")
-            raise ValueError(f"'{name}' must be a {wanted}, not {type_}")
-        if isinstance(type_, Parametric) and type_.failures:
-            return False
-    return True
+        if not isinstance(type_, port.cls):
+            wanted = getattr(port.cls, "NAME", None) or getattr(port.cls, "KEYWORD", "tensor, memref or vector")
+            raise ValueError(f"'{port.name}' must be a {wanted}, not {type_}")
 
 
 def region(body: Body, found: ir.Region) -> Region:

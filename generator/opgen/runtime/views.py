@@ -65,7 +65,9 @@ class View(ir.OpView):  # type: ignore[misc]
         for ports, groups in ((definition.operands, inputs), (definition.results, outputs)):
             if ports.slotted:
                 sizes = tuple(map(len, groups))
-                encoded[ports.attribute] = ir.Attribute.parse(segments_text(ports.to_slots(ports.sizes(sum(sizes), sizes))))
+                encoded[ports.attribute] = ir.Attribute.parse(
+                    segments_text(ports.to_slots(ports.sizes(sum(sizes), sizes)))
+                )
         types = [encode_type(type_) for group in outputs for type_ in group]
         values = [value for group in inputs for value in group]
         return cls(ir.Operation.create(definition.name, types, values, encoded, None, len(definition.regions), loc, ip))

@@ -11,8 +11,7 @@ from opgen.spec.source import Text
 
 TOKEN = re.compile(r"`[^`]*`|\$\w+|[a-zA-Z_][\w-]*|\S")
 LITERAL = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*|->|[,:=<>(){}\[\]+*?|]| |")
-DIRECTIVES = ("attr-dict", "attr-dict-with-keyword", "type", "qualified", "functional-type", "operands", "results")
-DIRECTIVES += ("regions", "custom")
+DIRECTIVES = "attr-dict attr-dict-with-keyword type qualified functional-type operands results regions custom".split()
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,8 @@ class Parser:
         if token[0] in "`$":
             return Element("literal" if token[0] == "`" else "variable", token[1:].rstrip("`"), span=span)
         if token == "(":
-            children, otherwise = self.sequence(")", depth), ()
+            children = self.sequence(")", depth)
+            otherwise: tuple[Element, ...] = ()
             if self.accept(":"):
                 self.expect("(")
                 otherwise = self.sequence(")", depth)

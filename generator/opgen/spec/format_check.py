@@ -55,7 +55,7 @@ class Checker:
     is_op: bool = True
 
     def __post_init__(self) -> None:
-        members = (*self.operands, *self.attributes, *self.regions, *self.results)
+        members: list[Port | Attribute | Region] = [*self.operands, *self.attributes, *self.regions, *self.results]
         self.members: dict[str, Port | Attribute | Region] = {member.name: member for member in members}
 
     def fault(self, element: Element, message: str, hint: str | None = None) -> Error:
@@ -82,7 +82,9 @@ class Checker:
             return
         members = {"*operands": self.operands, "*results": self.results, "*regions": self.regions}[element.name]
         if not listable([member for member in members if isinstance(member, Port)]):
-            raise self.fault(element, f"{element.name[1:]} would not read back: only the last may be optional or variadic")
+            raise self.fault(
+                element, f"{element.name[1:]} would not read back: only the last may be optional or variadic"
+            )
         for i, member in enumerate(members):
             one = replace(element, name=member.name)
             if i and commas and self.is_flexible(one):
@@ -103,14 +105,17 @@ class Checker:
             if element.kind == "custom" and element.name not in self.directives:
                 raise self.fault(element, f"no directive '{element.name}'", "name its Python object under `directives`")
             if element.kind == "custom" and any(
-                child.kind not in ("variable", "type") or child.name in [r.name for r in self.regions] for child in element.children
+                child.kind not in ("variable", "type") or child.name in [r.name for r in self.regions]
+                for child in element.children
             ):
                 raise self.fault(element, "a custom directive takes operands, attributes and types")
             if element.kind in ("attr-dict", "functional-type", "custom") and not self.is_op:
                 raise self.fault(element, f"only an op's format takes {element.kind}")
             if element.kind in ("variable", "type"):
                 if member is None:
-                    raise self.fault(element, f"{self.owner} has no '{element.name}'", suggest(element.name, self.members))
+                    raise self.fault(
+                        element, f"{self.owner} has no '{element.name}'", suggest(element.name, self.members)
+                    )
                 if not isinstance(member, Port) if element.kind == "type" else member in self.results:
                     raise self.fault(element, "a result is written type($name), and only values have types")
                 if element.kind == "type" and member in self.operands and not seen["variable", member.name]:
@@ -120,7 +125,9 @@ class Checker:
                 seen[key] += 1
                 if seen[key] > 1:
                     raise self.fault(element, "this is already in the format")
-        wanted = {("variable", m.name): f"${m.name}" for m in (*self.operands, *self.regions)}
+        wanted: dict[tuple[str, str], str] = {
+            ("variable", m.name): f"${m.name}" for m in (*self.operands, *self.regions)
+        }
         wanted |= {("type", port.name): f"type(${port.name})" for port in (*self.operands, *self.results)}
         wanted |= {("attr-dict", ""): "attr-dict"} if self.is_op else {("variable", m): f"${m}" for m in self.members}
         if missing := [written for key, written in wanted.items() if not seen[key]]:
@@ -157,7 +164,9 @@ class Checker:
             case "literal":
                 return {element.name} if element.name.strip() else set()
             case "group":
-                return self.starts(element.children[0]) | (self.starts(element.otherwise[0]) if element.otherwise else set())
+                return self.starts(element.children[0]) | (
+                    self.starts(element.otherwise[0]) if element.otherwise else set()
+                )
             case "attr-dict":
                 return {element.name or "{"}
             case "variable" if not isinstance(member, Attribute):
@@ -184,12 +193,16 @@ class Checker:
                 tokens = self.starts(element.children[0] if element.kind == "group" else element) & self.starts(other)
                 if tokens - {"type", "variable"} and (self.may_be_empty(element) or element.kind == "group"):
                     if not (element.kind == "group" and self.is_decided(element)):
-                        raise self.fault(element, f"this is optional, but what follows also starts with '{min(tokens)}'")
+                        raise self.fault(
+                            element, f"this is optional, but what follows also starts with '{min(tokens)}'"
+                        )
                 if open_ended and "," in self.starts(other):
                     continued = [*other.children[1:], *beyond][:1]
                     is_operand = element.kind == "variable" and any(self.starts(e) == {"%"} for e in continued)
                     if is_operand or member in self.results:
-                        raise self.fault(element, f"'{element.name}' is variadic, so it would swallow what follows its comma")
+                        raise self.fault(
+                            element, f"'{element.name}' is variadic, so it would swallow what follows its comma"
+                        )
             if element.kind == "group":
                 self.check_choices(element.children, rest)
 

@@ -54,17 +54,17 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
     specs: dict[Text, schema.Op] = {}
     for path in files:
         with faults.kept():
-            for key, op in schema.read(source_of(path, root), schema.Ops).root.items() if path != head else ():
+            for key, written in schema.read(source_of(path, root), schema.Ops).root.items() if path != head else ():
                 if key in specs:
                     first = next(other for other in specs if other == key)
                     raise key.fault(f"'{key}' is declared twice", f"it is first declared at {first.place()}")
-                specs[key] = op
+                specs[key] = written
     faults.raise_any()
 
     vocabulary = Vocabulary(libraries, spec)
-    for path in spec.directives.values():
-        if not HOOK.fullmatch(path):
-            raise path.fault("a directive is written as package.module:object")
+    for target in spec.directives.values():
+        if not HOOK.fullmatch(target):
+            raise target.fault("a directive is written as package.module:object")
     vocabulary.add_scalar_aliases()
     declared = [
         resolve_declared(key, item, sigil + name, vocabulary)
@@ -82,7 +82,11 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
     terminators = {op.full_name for op in ops.values() if "terminator" in op.native and not op.results}
     for region in (region for op in ops.values() for region in op.regions):
         if region.terminator and region.terminator not in terminators:
-            raise region.name.fault(f"'{region.terminator}' needs the trait Terminator, and no results, to end a region")
+            raise region.name.fault(
+                f"'{region.terminator}' needs the trait Terminator, and no results, to end a region"
+            )
     targets = tuple(dict.fromkeys(map(checked_name, spec.targets)))
     directives = {str(key): str(path) for key, path in spec.directives.items()}
-    return Dialect(name, prose(spec.summary), targets, vocabulary.constants, tuple(declared), tuple(ops.values()), directives)
+    return Dialect(
+        name, prose(spec.summary), targets, vocabulary.constants, tuple(declared), tuple(ops.values()), directives
+    )

@@ -49,7 +49,7 @@ def resolve_declared(name: Text, spec: schema.Declared, prefix: str, vocabulary:
     plain = vocabulary.scope(name, {spelling(p.name): names[spelling(p.name)] for p in parameters if not p.default})
     defaults = {p.id: compile_expression(p.default, plain, p.value) for p in parameters if p.default}
     scope, lets = with_lets(vocabulary.scope(name, names), spec.let)
-    members = {key: scope.names[spelling(key)].sort for key in (*spec.parameters, *spec.let)}
+    members: dict[str, Sort] = {key: scope.names[spelling(key)].sort for key in (*spec.parameters, *spec.let)}
     sort = Sort(class_name(name), members={**sorts.TYPE.members, **members})
     vocabulary.add_class(name, sort, parameters, is_type=prefix[0] == "!")
     checks = tuple(compile_rule(key, rule, scope, list(names.values())) for key, rule in spec.rules.items())
@@ -86,10 +86,12 @@ class OpResolver:
         check_distinct([*spec.operands, *spec.attributes, *spec.regions, *spec.results, *spec.let], name)
         self.constraints: dict[str, Constraint] = {}
         self.operands = tuple(self.port(key, operand.type) for key, operand in spec.operands.items())
-        self.results = tuple(self.port(key, result.type or self.usual_type(key)) for key, result in spec.results.items())
+        self.results = tuple(
+            self.port(key, result.type or self.usual_type(key)) for key, result in spec.results.items()
+        )
         self.attributes = tuple(vocabulary.attribute(key, value) for key, value in spec.attributes.items())
         self.regions = tuple(Region(checked_name(key), self.op_name(r.terminator)) for key, r in spec.regions.items())
-        sorts_by_name = {member.name: member.sort for member in (*self.operands, *self.attributes)}
+        sorts_by_name = {port.name: port.sort for port in self.operands} | {a.name: a.sort for a in self.attributes}
         sorts_by_name |= {region.name: sorts.REGION for region in self.regions}
         sorts_by_name |= {result.name: result.sort for result in self.results}
         self.variables = {spelling(key): variable(key, sort) for key, sort in sorts_by_name.items()}
@@ -137,7 +139,13 @@ class OpResolver:
             if port.arity == "variadic":
                 holds = combined(f"all({holds.text} for each in {value.text})", BOOL, ATOM, value)
             message = interpolated([f"'{port.name}' must be {port.constraint}, not ", value])
-            yield Check(port.name.like(f"{port.name}_type"), violation(presence(port), holds), message, f"`{port.name}` is `{port.constraint}`", derived=True)
+            yield Check(
+                port.name.like(f"{port.name}_type"),
+                violation(presence(port), holds),
+                message,
+                f"`{port.name}` is `{port.constraint}`",
+                derived=True,
+            )
 
     def equations(self, port: Port) -> Iterator[tuple[Text, Code]]:
         """Each equation of a result, by parameter; `type` for the whole."""
@@ -150,7 +158,9 @@ class OpResolver:
     def parameter(self, port: Port, key: Text, text: Text, scope: Scope) -> Code:
         known = self.vocabulary.parameters.get(port.cls.name, (port.cls.members, ()))[0]
         if key not in known or port.arity == "variadic":
-            raise key.fault(f"'{port.name}' is {port.sort}, which has no '{key}'", suggest(key, [*known, "type", "infer"]))
+            raise key.fault(
+                f"'{port.name}' is {port.sort}, which has no '{key}'", suggest(key, [*known, "type", "infer"])
+            )
         return compile_expression(text, scope, known[key])
 
     def equation_checks(self) -> Iterator[Check]:
@@ -161,7 +171,13 @@ class OpResolver:
                     actual = combined(f"{actual.text}.{identifier(key)}", code.sort, ATOM, actual)
                 holds = combined(f"{actual.text} == {code.within(SUM)}", BOOL, COMPARISON, actual, code)
                 message = interpolated([f"the {key} of '{port.name}' must be ", code, ", not ", actual])
-                yield Check(key.like(f"{port.name}_{'equals' if key == 'type' else key}"), violation(presence(port), holds), message, f"`{holds.text}`", derived=True)
+                yield Check(
+                    key.like(f"{port.name}_{'equals' if key == 'type' else key}"),
+                    violation(presence(port), holds),
+                    message,
+                    f"`{holds.text}`",
+                    derived=True,
+                )
 
     def inference(self, port: Port) -> Inference | None:
         parameters, defaulted = self.vocabulary.parameters.get(port.cls.name, ({}, set()))
@@ -170,14 +186,16 @@ class OpResolver:
             hints = self.vocabulary.traits[name].infer.items()
             if port.id in scope.names["results"].uses and scope.names["operands"].uses:
                 given |= {key: self.parameter(port, key, text, scope) for key, text in hints if key in parameters}
-                given |= {"type": compile_expression(text, scope, sorts.TYPE) for key, text in hints if key == "type"}
-        given |= {key: self.parameter(port, key, text, self.scope) for key, text in self.spec.results[port.name].infer.items()}
+                given |= {key: compile_expression(text, scope, sorts.TYPE) for key, text in hints if key == "type"}
+        given |= {
+            key: self.parameter(port, key, text, self.scope) for key, text in self.spec.results[port.name].infer.items()
+        }
         given |= dict(self.equations(port))
         # A builder knows the operands and attributes only.
         unknown = {member.id for member in (*self.results, *self.regions)}
-        for name, code in self.lets.items():
+        for let, code in self.lets.items():
             if code.uses & unknown:
-                unknown.add(name)
+                unknown.add(let)
         given = {key: code for key, code in given.items() if not code.uses & unknown}
         match self.constraints[port.name].alternatives:
             case [only] if len(only.scalars) == 1:
@@ -192,7 +210,9 @@ class OpResolver:
     def compute(self) -> str | None:
         if not (text := self.spec.compute):
             return None
-        if not self.operands or [port.arity for port in (*self.operands, *self.results)] != ["single"] * (len(self.operands) + 1):
+        if not self.operands or [port.arity for port in (*self.operands, *self.results)] != ["single"] * (
+            len(self.operands) + 1
+        ):
             raise text.fault("`compute` needs an op with operands and one result, none of them optional or variadic")
         if "Elementwise" not in [name for name, _ in self.traits]:
             raise text.fault("`compute` needs the trait Elementwise, whose rule says how shapes combine")
@@ -205,8 +225,15 @@ class OpResolver:
     def resolve(self, directives: Mapping[Text, Text]) -> Op:
         spec, faults, arguments = self.spec, Faults(), list(self.variables.values())
         checks = list(self.constraint_checks())
-        rules = [(key, rule, scope, True) for name, scope in self.traits for key, rule in self.vocabulary.traits[name].rules.items()]
-        for key, rule, scope, derived in [*rules, *((key, rule, self.scope, False) for key, rule in spec.rules.items())]:
+        rules = [
+            (key, rule, scope, True)
+            for name, scope in self.traits
+            for key, rule in self.vocabulary.traits[name].rules.items()
+        ]
+        for key, rule, scope, derived in [
+            *rules,
+            *((key, rule, self.scope, False) for key, rule in spec.rules.items()),
+        ]:
             with faults.kept():
                 checks.append(compile_rule(key, rule, scope, arguments, derived))
         with faults.kept():

@@ -142,7 +142,7 @@ class Composer:
 
 def load(source: Source) -> Any:
     composer = Composer(source)
-    documents = []
+    documents: list[Any] = []
     try:
         for event in composer.events:
             if isinstance(event, yaml.NodeEvent):

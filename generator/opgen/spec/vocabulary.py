@@ -74,7 +74,9 @@ def constant_name(name: str) -> str:
 
 class Vocabulary:
     def __init__(self, libraries: list[schema.Library], dialect: schema.Dialect) -> None:
-        self.aliases = {name: text for file in (*libraries, dialect) for name, text in file.constraints.items()}
+        self.aliases: dict[str, Text] = {
+            name: text for file in (*libraries, dialect) for name, text in file.constraints.items()
+        }
         self.traits = {name: trait for file in (*libraries, dialect) for name, trait in file.traits.items()}
         self.classes: dict[str, Sort] = {"Any": sorts.TYPE, **sorts.CONTAINERS}
         self.parameters = {name: (sorts.CONTAINER_PARAMETERS, set[str]()) for name in ("Tensor", "MemRef", "Vector")}
@@ -97,10 +99,10 @@ class Vocabulary:
     def add_scalar_aliases(self) -> None:
         """Make constraints over scalar types usable as lists in expressions."""
         for name, text in self.aliases.items():
-            if not {cls for cls in self.classes} & set(re.findall(r"\w+", text)) and "[" not in text:
+            if not self.classes.keys() & set(re.findall(r"\w+", text)) and "[" not in text:
                 alternatives = self.constraint(text).alternatives
                 if len(alternatives) == 1 and alternatives[0].cls is None:
-                    constant = f"{constant_name(checked_name(name))}TYPES"
+                    constant = f"{constant_name(checked_name(text.like(name)))}TYPES"
                     self.constants[constant] = string_tuple(alternatives[0].scalars)
                     self.names[name] = Code(constant, Sort("set", (sorts.TYPE,)), ATOM)
 
@@ -121,7 +123,10 @@ class Vocabulary:
             wrappers.append(match[1])
             inner = match[2].strip()
         if inner not in self.kinds:
-            raise spec.type.fault(f"'{inner}' is not a kind of attribute", suggest(inner, self.kinds) or f"there are {', '.join(self.kinds)}")
+            raise spec.type.fault(
+                f"'{inner}' is not a kind of attribute",
+                suggest(inner, self.kinds) or f"there are {', '.join(self.kinds)}",
+            )
         is_optional = wrappers[:1] == ["Optional"] or inner == "unit"
         kind, sort = self.kinds[inner]
         for wrapper in reversed(wrappers[wrappers[:1] == ["Optional"] :]):
@@ -139,7 +144,9 @@ class Vocabulary:
             return self.constraint(text, *match.span(2)), "optional" if match[1] == "Optional" else "variadic"
         return self.constraint(text), "single"
 
-    def constraint(self, text: Text, start: int = 0, end: int | None = None, within: tuple[str, ...] = ()) -> Constraint:
+    def constraint(
+        self, text: Text, start: int = 0, end: int | None = None, within: tuple[str, ...] = ()
+    ) -> Constraint:
         parsed = Parsed(text, start, end)
 
         def visit(node: ast.expr) -> list[Alternative]:

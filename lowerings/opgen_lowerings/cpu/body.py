@@ -44,22 +44,30 @@ class Body:
 
     def number(self, value: float, type_: str = INDEX) -> str:
         if is_float(type_):
-            return self.op(f"arith.constant 0x{np.array(value).astype(DTYPES[type_]).tobytes()[::-1].hex()} : {machine(type_)}")
+            return self.op(
+                f"arith.constant 0x{np.array(value).astype(DTYPES[type_]).tobytes()[::-1].hex()} : {machine(type_)}"
+            )
         return self.op(f"arith.constant {value} : {machine(type_)}")
 
     def pointer(self, buffer: Buffer, offset: str) -> str:
-        return self.op(f"llvm.getelementptr %{buffer.name}[{offset}] : (!llvm.ptr, i64) -> !llvm.ptr, {in_memory(buffer.type)}")
+        return self.op(
+            f"llvm.getelementptr %{buffer.name}[{offset}] : (!llvm.ptr, i64) -> !llvm.ptr, {in_memory(buffer.type)}"
+        )
 
     def store(self, buffer: Buffer, offset: Expr, value: str) -> None:
         if buffer.type == "i1":
             value = self.op(f"arith.extui {value} : i1 to i8")
-        self.lines.append(f"llvm.store {value}, {self.pointer(buffer, self.value(offset))} : {in_memory(buffer.type)}, !llvm.ptr")
+        self.lines.append(
+            f"llvm.store {value}, {self.pointer(buffer, self.value(offset))} : {in_memory(buffer.type)}, !llvm.ptr"
+        )
 
     def value(self, root: Expr) -> str:
         if root not in self.names:
             inner = [node for node in nodes([root], self.names) if node.op in ("reduce", "hole")]
             for node in inner:
-                self.names[node] = self.reduction(node) if node.op == "reduce" else self.names[Expr("hole", node.type, (), node.attr)]
+                self.names[node] = (
+                    self.reduction(node) if node.op == "reduce" else self.names[Expr("hole", node.type, (), node.attr)]
+                )
             for node in nodes([root], self.names):
                 self.names[node] = self.node(node, [self.names[arg] for arg in node.args])
         return self.names[root]
@@ -107,8 +115,12 @@ class Body:
 
         def over(variables: Sequence[Expr], start: str) -> str:
             if not variables:
-                item = self.value(term) if wide == type_ else self.op(f"arith.extf {self.value(term)} : {type_} to {wide}")
-                return self.op(f"arith.{node.attr} {start}, {item} {'fastmath<reassoc>' * (node.attr == 'addf')} : {wide}")
+                item = (
+                    self.value(term) if wide == type_ else self.op(f"arith.extf {self.value(term)} : {type_} to {wide}")
+                )
+                return self.op(
+                    f"arith.{node.attr} {start}, {item} {'fastmath<reassoc>' * (node.attr == 'addf')} : {wide}"
+                )
             self.hoist([term])
             total, so_far = self.fresh(), self.fresh()
             with self.loop(variables[0], carried=f"iter_args({so_far} = {start}) -> {wide}", results=f"{total} = "):
@@ -127,13 +139,16 @@ class Body:
             case "affine":
                 total = self.number(node.attr[1])
                 for arg, scale in zip(args, node.attr[0], strict=True):
-                    total = self.op(f"arith.addi {total}, {self.op(f'arith.muli {arg}, {self.number(scale)} : i64')} : i64")
+                    total = self.op(
+                        f"arith.addi {total}, {self.op(f'arith.muli {arg}, {self.number(scale)} : i64')} : i64"
+                    )
                 return total
             case "div" | "mod":
                 return self.op(f"arith.{'divui' if op == 'div' else 'remui'} {args[0]}, {self.number(node.attr)} : i64")
             case "clamp":
                 wide = args[0] if source == "i64" else self.op(f"arith.extsi {args[0]} : {source} to i64")
-                return self.op(f"arith.minsi {self.op(f'arith.maxsi {wide}, {self.number(node.low)} : i64')}, {self.number(node.high)} : i64")
+                raised = self.op(f"arith.maxsi {wide}, {self.number(node.low)} : i64")
+                return self.op(f"arith.minsi {raised}, {self.number(node.high)} : i64")
             case "nonneg":
                 return self.op(f"arith.cmpi sge, {args[0]}, {self.number(0)} : i64")
             case "index_cast":

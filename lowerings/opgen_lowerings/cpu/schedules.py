@@ -1,4 +1,4 @@
-"""The loops of each kind of kernel. They are scalar, but for the register tile of a product; LLVM vectorises the rest."""
+"""The loops of each kind of kernel. They are scalar, for LLVM to vectorise, but for the register tile of a product."""
 
 from __future__ import annotations
 
@@ -78,9 +78,14 @@ class Schedules(Body):
         value = kernel.operands["value"]
 
         def element() -> None:
-            with self.block(f"scf.if {self.value(negated(kernel.operands['holds']))}"), self.block(f"scf.if {self.value(ALL_WELL)}"):
+            with (
+                self.block(f"scf.if {self.value(negated(kernel.operands['holds']))}"),
+                self.block(f"scf.if {self.value(ALL_WELL)}"),
+            ):
                 self.store(STATUS, index.number(0), self.number(len(self.messages)))
-                self.store(STATUS, index.number(1), self.value(value if value.type == "i64" else make("extsi", "i64", value)))
+                self.store(
+                    STATUS, index.number(1), self.value(value if value.type == "i64" else make("extsi", "i64", value))
+                )
 
         self.nest(kernel.axes["rows"], [], element)
 
@@ -122,12 +127,17 @@ class Schedules(Body):
             [value] = expanded([select(inside, guarded(value, inside), const(0, value.type))])
             return Store(self.allocate(value.type, index.volume(position)), index.together(position), value)
 
-        left, right = panel("a", less(row, m.extent), [m_tile, k, m_lane]), panel("b", less(column, n.extent), [k, n_lane])
+        left, right = (
+            panel("a", less(row, m.extent), [m_tile, k, m_lane]),
+            panel("b", less(column, n.extent), [k, n_lane]),
+        )
         sums = self.allocate(left.buffer.type, TILE_ROWS * TILE_COLUMNS)
         stores = kernel.rewritten(expanded).stores
 
         def remaining(variable: Expr, tile: Expr, block: int) -> str:
-            return self.op(f"arith.minsi {self.value(index.linear([(tile, -block)], variable.extent))}, {self.number(block)} : i64")
+            return self.op(
+                f"arith.minsi {self.value(index.linear([(tile, -block)], variable.extent))}, {self.number(block)} : i64"
+            )
 
         with self.loop(g):
             self.write_all(axis(m_tile, m_lane, k), [left])
@@ -135,7 +145,10 @@ class Schedules(Body):
                 self.write_all(axis(k, n_lane), [right])
                 with self.loop(m_tile):
                     self.register_tile(left, right, sums, k, m_lane, n_lane)
-                    with self.loop(m_lane, remaining(m, m_tile, TILE_ROWS)), self.loop(n_lane, remaining(n, n_tile, TILE_COLUMNS)):
+                    with (
+                        self.loop(m_lane, remaining(m, m_tile, TILE_ROWS)),
+                        self.loop(n_lane, remaining(n, n_tile, TILE_COLUMNS)),
+                    ):
                         self.fill("product", sums.type, self.value(load(sums, index.together([m_lane, n_lane]))))
                         self.write(stores)
 
@@ -152,9 +165,16 @@ class Schedules(Body):
                 item = self.value(load(left.buffer, substitute([left.offset], {m_lane: index.number(i)})[0]))
                 x = self.op(f"vector.broadcast {item} : {scalar} to {vector}")
                 if is_float(scalar):
-                    updated.append(self.op(f"llvm.intr.fmuladd({x}, {y}, {so_far[i]}) : ({vector}, {vector}, {vector}) -> {vector}"))
+                    updated.append(
+                        self.op(
+                            f"llvm.intr.fmuladd({x}, {y}, {so_far[i]}) : ({vector}, {vector}, {vector}) -> {vector}"
+                        )
+                    )
                 else:
-                    updated.append(self.op(f"arith.addi {self.op(f'arith.muli {x}, {y} : {vector}')}, {so_far[i]} : {vector}"))
+                    updated.append(
+                        self.op(f"arith.addi {self.op(f'arith.muli {x}, {y} : {vector}')}, {so_far[i]} : {vector}")
+                    )
             self.lines.append(f"scf.yield {', '.join(updated)} : {types}")
         for i in rows:
-            self.lines.append(f"llvm.store {total}#{i}, {self.pointer(sums, self.number(i * TILE_COLUMNS))} {{alignment = 4}} : {vector}, !llvm.ptr")
+            row = self.pointer(sums, self.number(i * TILE_COLUMNS))
+            self.lines.append(f"llvm.store {total}#{i}, {row} {{alignment = 4}} : {vector}, !llvm.ptr")

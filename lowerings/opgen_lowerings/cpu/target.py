@@ -39,12 +39,18 @@ class CpuKernel(Kernel):
 
     def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
         status = np.zeros(STATUS.size, np.int64)
-        arrays = [*arguments, *results, *self.constants, *(np.empty(size, np.uint8) for size in self.temporaries), status]
+        arrays = [
+            *arguments,
+            *results,
+            *self.constants,
+            *(np.empty(size, np.uint8) for size in self.temporaries),
+            status,
+        ]
         # The entry point takes an array of pointers to its arguments.
         count = len(arrays)
         table = (ctypes.c_void_p * (2 * count))(*[array.ctypes.data for array in arrays])  # type: ignore[union-attr]
         start = ctypes.addressof(table)
-        table[count:] = range(start, start + 8 * count, 8)
+        table[count:] = list(range(start, start + 8 * count, 8))
         self.entry(start + 8 * count)
         if status[0]:
             raise IndexError(self.messages[status[0] - 1].replace("{}", str(status[1])))

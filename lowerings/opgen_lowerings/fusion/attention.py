@@ -32,14 +32,24 @@ def with_reductions(gemm: Kernel, producers: Producers) -> dict[Expr, Expr]:
         if producer and producer.kind == "reduce" and len(load.args) == 1 and not row.vars & set(gemm.axes["k"]):
             store = stored_by(producer, load.attr)
             rows = index.inverse(store.offset, load.attr.size, row)
-            if rows is not None and rows.keys() == set(producer.axes["rows"]) and producer.extent("columns") == gemm.extent("k"):
-                found[load] = substitute([store.value], {**rows, **index.spread(gemm.counter("k"), producer.axes["columns"])})[0]
+            if (
+                rows is not None
+                and rows.keys() == set(producer.axes["rows"])
+                and producer.extent("columns") == gemm.extent("k")
+            ):
+                found[load] = substitute(
+                    [store.value], {**rows, **index.spread(gemm.counter("k"), producer.axes["columns"])}
+                )[0]
     return found
 
 
 def unguarded(x: Expr, bad: float, good: float) -> Expr:
     """`y`, if `x` is `good if y == bad else y`."""
-    if x.op == "select" and value_of(x.args[1]) == good and x.args[0] is make("cmpf", "i1", x.args[2], const(bad, x.type), attr="oeq"):
+    if (
+        x.op == "select"
+        and value_of(x.args[1]) == good
+        and x.args[0] is make("cmpf", "i1", x.args[2], const(bad, x.type), attr="oeq")
+    ):
         return x.args[2]
     return x
 
@@ -53,10 +63,16 @@ def softmax_of(probability: Expr) -> tuple[Expr, Expr, Expr, bool] | None:
         quotients += [(weight, other.args[1])] if other.op == "divf" and value_of(other.args[0]) == 1 else []
     for weight, divisor in quotients:
         total = unguarded(divisor, 0.0, 1.0)
-        if weight.op == "exp" and weight.args[0].op == "subf" and (total.op, total.attr, total.args[:1]) == ("reduce", "addf", (weight,)):
+        if (
+            weight.op == "exp"
+            and weight.args[0].op == "subf"
+            and (total.op, total.attr, total.args[:1]) == ("reduce", "addf", (weight,))
+        ):
             score, shift = weight.args[0].args
             top = unguarded(shift, -inf, 0.0)
-            if (top.op, top.attr, top.args[:1]) == ("reduce", "maximumf", (score,)) and (top is shift) == (total is divisor):
+            if (top.op, top.attr, top.args[:1]) == ("reduce", "maximumf", (score,)) and (top is shift) == (
+                total is divisor
+            ):
                 return score, top, total, total is not divisor
     return None
 
@@ -82,14 +98,21 @@ def recognise(gemm: Kernel, producers: Producers) -> Kernel | None:
         return None
     score, top, total, zero_if_masked = found
     products = [load for load in loads([score]) if load.attr in producers and producers[load.attr].kind == "gemm"]
-    if len(products) != 1 or len(products[0].args) > 1 or score.type != "f32" or any(n.op == "reduce" for n in nodes([score])):
+    if (
+        len(products) != 1
+        or len(products[0].args) > 1
+        or score.type != "f32"
+        or any(n.op == "reduce" for n in nodes([score]))
+    ):
         return None
     first, store = producers[products[0].attr], stored_by(producers[products[0].attr], products[0].attr)
     position = index.inverse(store.offset, store.buffer.size, products[0].args[0])
     if position is None or first.extent("k") > WIDEST_HEAD:
         return None
     depth = index.var("depth", first.extent("k"))
-    q, k, value = substitute([*first.operands.values(), store.value], {**position, **index.spread(depth, first.axes["k"])})
+    q, k, value = substitute(
+        [*first.operands.values(), store.value], {**position, **index.spread(depth, first.axes["k"])}
+    )
     if q.vars & set(gemm.axes["k"]) or k.vars & set(gemm.axes["m"]):
         return None
 
@@ -101,7 +124,19 @@ def recognise(gemm: Kernel, producers: Producers) -> Kernel | None:
         for load, reduction in zip(reductions, inlined, strict=True)
         if index.inverse(load.args[0], load.attr.size, index.number(0)) is not None and load.args[0].vars == set(rows)
     ]
-    operands = {"q": q, "k": k, "v": gemm.operands["b"], "score": score, "zero_if_masked": TRUE if zero_if_masked else negated(TRUE)}
-    axes = {"batch": gemm.axes["batch"], "m": gemm.axes["m"], "n": gemm.axes["n"], "keys": gemm.axes["k"], "depth": axis(depth)}
+    operands = {
+        "q": q,
+        "k": k,
+        "v": gemm.operands["b"],
+        "score": score,
+        "zero_if_masked": TRUE if zero_if_masked else negated(TRUE),
+    }
+    axes = {
+        "batch": gemm.axes["batch"],
+        "m": gemm.axes["m"],
+        "n": gemm.axes["n"],
+        "keys": gemm.axes["k"],
+        "depth": axis(depth),
+    }
     stores = (*gemm.stores, *(store for store in kept if not any(node.op == "reduce" for node in nodes([store.value]))))
     return Kernel("attention", axes, stores, operands | {f"keep_{i}": keep for i, keep in enumerate(keeps)})

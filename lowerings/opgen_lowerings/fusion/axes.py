@@ -23,7 +23,10 @@ def cut(roots: list[Expr], variables: set[Expr]) -> tuple[Expr, int] | None:
 def split(kernel: Kernel, variable: Expr, low: int) -> Kernel:
     name = variable.attr[0]
     parts = index.var(f"{name}h", variable.extent // low), index.var(f"{name}l", low)
-    axes = {key: tuple(v for old in axis for v in (parts if old is variable else [old])) for key, axis in kernel.axes.items()}
+    axes = {
+        key: tuple(v for old in axis for v in (parts if old is variable else [old]))
+        for key, axis in kernel.axes.items()
+    }
     return kernel.substituted({variable: index.together(parts)}, **axes)
 
 

@@ -49,7 +49,9 @@ class Expr:
     order: int
     """A hash of the structure that is the same in every process, so that emitted code is too."""
 
-    def __new__(cls, op: str, type_: str, args: Iterable[Expr] = (), attr: Any = None, low: int = 0, high: int = 0) -> Expr:
+    def __new__(
+        cls, op: str, type_: str, args: Iterable[Expr] = (), attr: Any = None, low: int = 0, high: int = 0
+    ) -> Expr:
         args = tuple(args)
         key = op, type_, args, attr
         if (self := cls.KNOWN.get(key)) is None:
@@ -59,7 +61,9 @@ class Expr:
             self.vars = frozenset([self]) if op == "var" else frozenset().union(*(arg.vars for arg in args))
             if op == "reduce":
                 self.vars = args[0].vars - args[1].vars
-            self.order = hash((zlib.crc32(f"{op}{type_}{getattr(attr, 'name', attr)}".encode()), *(arg.order for arg in args)))
+            self.order = hash(
+                (zlib.crc32(f"{op}{type_}{getattr(attr, 'name', attr)}".encode()), *(arg.order for arg in args))
+            )
         return self
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from opgen.execution.layout import Signature
 from opgen.runtime.mlir import ir
+from opgen_lowerings.conversion import Bridges, convert_function
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.attention import recognise
 from opgen_lowerings.fusion.axes import refined
@@ -15,7 +16,8 @@ from opgen_lowerings.fusion.reader import Reader
 from opgen_lowerings.fusion.rewrite import relaxed
 from opgen_lowerings.fusion.scalars import load
 from opgen_lowerings.fusion.tensors import LARGEST, computes
-from opgen_lowerings.linalg.functions import anchored
+from opgen_lowerings.linalg.anchors import RockAnchors
+from opgen_lowerings.linalg.ops import ToLinalg
 
 LONGEST_LONE_ROW = 1 << 15
 FEW_ROWS = 64
@@ -74,7 +76,11 @@ class Fuser:
         """A product reads each operand many times, so work that can end an earlier anchor goes there."""
         operands: dict[str, Expr] = {}
         for name, value in gemm.operands.items():
-            anchors = [self.kernels[self.positions[node.attr]].kind != "map" for node in loads([value]) if node.attr in self.positions]
+            anchors = [
+                self.kernels[self.positions[node.attr]].kind != "map"
+                for node in loads([value])
+                if node.attr in self.positions
+            ]
             if any(anchors) and computes(value):
                 order = ("batch", "m", "k") if name == "a" else ("batch", "k", "n")
                 rows = tuple(variable for axis in order for variable in gemm.axes[axis] if variable in value.vars)
@@ -99,8 +105,10 @@ def live(kernels: list[Kernel]) -> list[Kernel]:
 
 
 def plan(function: ir.OpView, signature: Signature, fuses_attention: bool) -> Plan:
-    module, reader = anchored(function), Reader()
-    unfused, fuser = reader.read(module.body.operations[0], signature), Fuser(reader, fuses_attention)
+    scratch, reader = ir.Module.create(), Reader()
+    with ir.InsertionPoint(scratch.body):
+        lowered = convert_function(function, ToLinalg(RockAnchors()), Bridges())
+    unfused, fuser = reader.read(lowered, signature), Fuser(reader, fuses_attention)
     for kernel in unfused.kernels:
         fuser.add(kernel)
     return replace(unfused, kernels=tuple(live(fuser.kernels)))

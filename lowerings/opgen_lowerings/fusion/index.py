@@ -117,7 +117,10 @@ def flatten(index: Sequence[Expr], shape: Sequence[int]) -> Expr:
 def unflatten(flat: Expr, shape: Sequence[int]) -> list[Expr]:
     """The outermost coordinate is not wrapped, since `flat` is within the shape wherever it matters."""
     digits = [div(flat, stride) for stride in row_major(tuple(shape))]
-    return [mod(digit, n) if prod(shape[:i]) > 1 or n == 1 else digit for i, (digit, n) in enumerate(zip(digits, shape, strict=True))]
+    return [
+        mod(digit, n) if prod(shape[:i]) > 1 or n == 1 else digit
+        for i, (digit, n) in enumerate(zip(digits, shape, strict=True))
+    ]
 
 
 def volume(variables: Iterable[Expr]) -> int:

@@ -53,6 +53,9 @@ class Kernel:
     def extent(self, axis: str) -> int:
         return volume(self.axes[axis])
 
+    def sizes(self, *axes: str) -> str:
+        return f"{' x '.join(str(self.extent(axis)) for axis in axes)} ({', '.join(axes)})"
+
     def counter(self, axis: str) -> Expr:
         return together(self.axes[axis])
 

@@ -57,7 +57,9 @@ def decode(byte: Expr, name: str) -> Expr:
     form = FORMATS[name]
     magnitude = op("andi", code, (1 << form.sign) - 1)
     # With the fields at the bottom of an f32's, one multiplication fixes the bias, for subnormals too.
-    placed = op("ori", op("shli", magnitude, 23 - form.mantissa), op("shli", op("andi", code, 1 << form.sign), 31 - form.sign))
+    placed = op(
+        "ori", op("shli", magnitude, 23 - form.mantissa), op("shli", op("andi", code, 1 << form.sign), 31 - form.sign)
+    )
     value = op("mulf", make("bitcast", "f32", placed), 2.0 ** (127 - form.bias))
     if form.nan == 1 << form.sign:
         return choose(test("eq", code, form.nan), math.nan, value)
@@ -81,7 +83,9 @@ def encode(value: Expr, name: str) -> Expr:
     normal = op("subi", shortened(magnitude, 23 - form.mantissa), 127 - form.bias << form.mantissa)
     # Adding this power of two leaves the number of smallest subnormals, rounded, in the low bits.
     power = 24 - form.bias - form.mantissa
-    tiny = op("subi", make("bitcast", "i32", op("addf", make("bitcast", "f32", magnitude), 2.0**power)), 127 + power << 23)
+    tiny = op(
+        "subi", make("bitcast", "i32", op("addf", make("bitcast", "f32", magnitude), 2.0**power)), 127 + power << 23
+    )
     code = select(test("slt", magnitude, 128 - form.bias << 23), tiny, normal)
     code = choose(test("sgt", code, form.largest), form.infinity or form.nan or form.largest, code)
     signed = op("ori", code, op("shli", op("shrui", bits, 31), form.sign))
@@ -92,7 +96,11 @@ def encode(value: Expr, name: str) -> Expr:
 
 def expand_small_floats(roots: Iterable[Expr]) -> list[Expr]:
     def change(node: Expr, args: list[Expr]) -> Expr | None:
-        return {"decode": decode, "encode": encode}[node.op](args[0], node.attr) if node.op in ("decode", "encode") else None
+        return (
+            {"decode": decode, "encode": encode}[node.op](args[0], node.attr)
+            if node.op in ("decode", "encode")
+            else None
+        )
 
     return rewrite(roots, change)
 

@@ -41,7 +41,7 @@ def convert(op: str, x: Expr, source: str, target: str, may_stay_wide: bool = Fa
 
 def affine(expression: Any, loops: Sequence[Expr]) -> Expr:
     if isinstance(expression, ir.AffineDimExpr):
-        return loops[expression.position]
+        return loops[int(expression.position)]
     if isinstance(expression, ir.AffineConstantExpr):
         return index.number(expression.value)
     left, right = affine(expression.lhs, loops), affine(expression.rhs, loops)
@@ -62,7 +62,10 @@ class Reader(Builder):
 
     def read(self, function: ir.OpView, signature: Signature) -> Plan:
         block = function.regions[0].blocks[0]
-        arguments = [Buffer(f"arg{i}", held_as(a.stored.element), a.stored.span, "argument") for i, a in enumerate(signature.arguments)]
+        arguments = [
+            Buffer(f"arg{i}", held_as(a.stored.element), a.stored.span, "argument")
+            for i, a in enumerate(signature.arguments)
+        ]
         results = [Buffer(f"out{i}", held_as(r.element), r.span, "result") for i, r in enumerate(signature.results)]
         self.tensors |= zip(block.arguments, map(tensors.argument, arguments, signature.arguments), strict=True)
         *ops, end = block.operations
@@ -99,11 +102,19 @@ class Reader(Builder):
                 source = self.bounded(operands[0])
                 return tabulate(shape, lambda at: source.at(index.unflatten(index.flatten(at, shape), source.shape)))
             case "tensor.extract_slice" if len(operands) == 1 and len(shape) == len(operands[0].shape):
-                source, starts, steps = self.bounded(operands[0]), attributes["static_offsets"], attributes["static_strides"]
-                return tabulate(shape, lambda at: source.at([index.linear([(x, steps[i])], starts[i]) for i, x in enumerate(at)]))
+                source, starts, steps = (
+                    self.bounded(operands[0]),
+                    attributes["static_offsets"],
+                    attributes["static_strides"],
+                )
+                return tabulate(
+                    shape, lambda at: source.at([index.linear([(x, steps[i])], starts[i]) for i, x in enumerate(at)])
+                )
             case "tensor.insert_slice" if len(operands) == 2 and len(shape) == len(operands[0].shape):
                 update = self.for_reuse(self.bounded(operands[0]))
-                return tensors.inserted(update, operands[1], list(attributes["static_offsets"]), list(attributes["static_strides"]))
+                return tensors.inserted(
+                    update, operands[1], list(attributes["static_offsets"]), list(attributes["static_strides"])
+                )
             case "linalg.generic":
                 return self.generic(op, operands)
         raise Refusal(op, "cannot be compiled")
@@ -120,13 +131,26 @@ class Reader(Builder):
         def factor(tensor: Tensor, value: ir.Value, at: list[Expr]) -> Expr:
             """bf16 holds any smaller float exactly."""
             x = self.bounded(tensor).at(at)
-            return x if element_of(value) in WIDTHS else make("truncf", "bf16", convert("extf", x, element_of(value), "f32"))
+            return (
+                x
+                if element_of(value) in WIDTHS
+                else make("truncf", "bf16", convert("extf", x, element_of(value), "f32"))
+            )
 
         total = "f32" if element.is_float else "i32"
-        value = convert("truncf" if element.is_float else "trunci", hole("product", total, g, m, n) if depth else const(0, total), total, element, True)
+        value = convert(
+            "truncf" if element.is_float else "trunci",
+            hole("product", total, g, m, n) if depth else const(0, total),
+            total,
+            element,
+            True,
+        )
         if not depth:
             return Tensor(shape, value)
-        operands = {"a": factor(a, op.a, position(m, k, op.aTransposed)), "b": factor(b, op.b, position(k, n, op.bTransposed))}
+        operands = {
+            "a": factor(a, op.a, position(m, k, op.aTransposed)),
+            "b": factor(b, op.b, position(k, n, op.bTransposed)),
+        }
         axes = {"batch": axis(g), "m": axis(m), "n": axis(n), "k": axis(k)}
         return self.anchor("gemm", axes, index.flatten(position(m, n, op.cTransposed), shape), value, shape, **operands)
 
@@ -139,40 +163,52 @@ class Reader(Builder):
             for expression, n in zip(results, tensor.shape, strict=True)
             if isinstance(expression, ir.AffineDimExpr)
         }
-        kept = [getattr(expression, "position", None) for expression in maps[-1]]
-        if None in kept or len(extents) != len(op.attributes["iterator_types"]):
+        kept = [getattr(expression, "position", -1) for expression in maps[-1]]
+        if -1 in kept or len(extents) != len(op.attributes["iterator_types"]):
             raise Refusal(op, "cannot be compiled, since its result is not indexed by its loops")
         summed = {i: extents[i] for i in sorted(extents) if i not in kept}
         if not all(extents.values()):
             return operands[-1]
         column = index.var("c", prod(summed.values()))
-        by_loop = dict(zip([*kept, *summed], [*coordinates(shape), *index.unflatten(column, list(summed.values()))], strict=True))
+        by_loop = dict(
+            zip([*kept, *summed], [*coordinates(shape), *index.unflatten(column, list(summed.values()))], strict=True)
+        )
         loops = [by_loop[i] for i in sorted(by_loop)]
         for argument, value, results, tensor in zip(block.arguments, op.operands, maps, operands, strict=True):
             position = [affine(expression, loops) for expression in results]
             if position != coordinates(tensor.shape):
                 tensor = self.bounded(tensor)
-                self.tensors[value] = tensor = self.for_reuse(tensor) if prod(extents.values()) > prod(tensor.shape) else tensor
+                self.tensors[value] = tensor = (
+                    self.for_reuse(tensor) if prod(extents.values()) > prod(tensor.shape) else tensor
+                )
             self.scalars[argument] = tensor.at(position)
         if summed:
             self.scalars[block.arguments[len(operands) - 1]] = so_far = hole("so far", operands[-1].value.type)
         *body, end = block.operations
         for inner in body:
             if inner.operation.name == "cf.assert":
-                self.check(self.scalars[inner.operands[0]], self.scalars[block.arguments[0]], inner.attributes["msg"].value)
+                self.check(
+                    self.scalars[inner.operands[0]], self.scalars[block.arguments[0]], inner.attributes["msg"].value
+                )
             else:
                 self.scalars[inner.results[0]] = self.scalar_op(inner, loops)
         result = self.scalars[end.operands[0]]
         if not summed:
             return Tensor(shape, result)
-        if result.op not in REDUCTIONS or so_far not in result.args or operands[-1].value is not identity(result.op, result.type):
+        if (
+            result.op not in REDUCTIONS
+            or so_far not in result.args
+            or operands[-1].value is not identity(result.op, result.type)
+        ):
             raise Refusal(op, "cannot be compiled, since it is not a sum or a maximum")
         term = result.args[result.args[0] is so_far]
         if column.op != "var":
             return Tensor(shape, term)
         row = index.var("r", prod(shape))
         [term] = substitute([term], index.spread(row, axis(*coordinates(shape))))
-        return self.anchor("reduce", {"rows": axis(row), "columns": (column,)}, row, reduce(result.op, term, column), shape)
+        return self.anchor(
+            "reduce", {"rows": axis(row), "columns": (column,)}, row, reduce(result.op, term, column), shape
+        )
 
     def scalar_op(self, op: ir.OpView, loops: Sequence[Expr]) -> Expr:
         dialect, _, name = op.operation.name.partition(".")
@@ -181,14 +217,23 @@ class Reader(Builder):
             source = self.tensors[op.operands[0]] = self.bounded(self.tensors[op.operands[0]])
             position = [self.scalars[value] for value in list(op.operands)[1:]]
             # An index that was loaded is held within the tensor, so no value of it can reach other memory.
-            return source.at([clamp(x.args[0], 0, n - 1) if x.op == "clamp" else x for x, n in zip(position, source.shape, strict=True)])
+            return source.at(
+                [
+                    clamp(x.args[0], 0, n - 1) if x.op == "clamp" else x
+                    for x, n in zip(position, source.shape, strict=True)
+                ]
+            )
         if op.operation.name == "linalg.index":
-            return loops[op.attributes["dim"].value]
+            return loops[int(op.attributes["dim"].value)]
         args = [self.scalars[value] for value in op.operands] if dialect in ("arith", "math") else None
         match name, args:
             case "constant", []:
                 held = scalar(str(op.attributes["value"]).split()[0], DTYPES.get(type_, DTYPES["i64"]))
-                return const(held.item(), type_) if type_ in WIDTHS or type_ == INDEX else const(held.view("i1").item(), "i8")
+                return (
+                    const(held.item(), type_)
+                    if type_ in WIDTHS or type_ == INDEX
+                    else const(held.view("i1").item(), "i8")
+                )
             case "index_cast", [x]:
                 return as_index(x) if type_ == INDEX else make(name, type_, x)
             case "addi" | "subi", [x, y] if type_ == INDEX:
@@ -199,7 +244,9 @@ class Reader(Builder):
                 predicates = FLOAT_PREDICATES if name == "cmpf" else INTEGER_PREDICATES
                 return make(name, "i1", x, y, attr=predicates[op.attributes["predicate"].value])
             case _, [x] if name in CAST_OPS:
-                return convert(name, x, str(op.operands[0].type), type_, "contract" in str(op.attributes.get("fastmath")))
+                return convert(
+                    name, x, str(op.operands[0].type), type_, "contract" in str(op.attributes.get("fastmath"))
+                )
             case _, list() if name in PLAIN_OPS and type_ != INDEX:
                 return make(name, held_as(type_), *args or ())
         raise Refusal(op, "cannot be compiled")

@@ -13,7 +13,9 @@ STEPS = frozenset(("cmpf", "floor", "ceil", "roundeven", "fptosi", "fptoui", "en
 
 def is_step(node: Expr) -> bool:
     """The test of a softmax for a row that is all masked is none: no rounding makes a maximum -inf or its sum 0."""
-    guards_softmax = node.op == "cmpf" and node.attr == "oeq" and (node.args[0].op, node.args[1].op) == ("reduce", "const")
+    guards_softmax = (
+        node.op == "cmpf" and node.attr == "oeq" and (node.args[0].op, node.args[1].op) == ("reduce", "const")
+    )
     return node.op in STEPS and not guards_softmax
 
 
@@ -41,7 +43,11 @@ def guarded(value: Expr, test: Expr) -> Expr:
     def change(node: Expr, args: list[Expr]) -> Expr | None:
         if node in own:
             return node
-        return load(node.attr, args[0], both(guard_of(rebuilt(node, args)), test)) if node.op == "load" and args[0].vars else None
+        return (
+            load(node.attr, args[0], both(guard_of(rebuilt(node, args)), test))
+            if node.op == "load" and args[0].vars
+            else None
+        )
 
     own = {node for node in nodes([test]) if node.op == "load"}
     return rewrite([value], change)[0]
@@ -50,14 +56,14 @@ def guarded(value: Expr, test: Expr) -> Expr:
 def relaxed(roots: Iterable[Expr]) -> list[Expr]:
     """Drop the roundings to 16 bits that may stay wide, except those that a step depends on.
 
-    A tanh that was declared in 16 bits is marked `short`, since a target may then approximate it.
+    A tanh or a quotient that was declared in 16 bits is marked with that type, since a target may then approximate it.
     """
 
     def change(node: Expr, args: list[Expr]) -> Expr | None:
         if is_step(node) or node.type == INDEX:
             return node
-        if node.op == "truncf" and node.attr and args[0].op == "tanh":
-            return make("truncf", node.type, Expr("tanh", args[0].type, args[0].args, "short"), attr=True)
+        if node.op == "truncf" and node.attr and args[0].op in ("tanh", "divf"):
+            return make("truncf", node.type, Expr(args[0].op, args[0].type, args[0].args, node.type), attr=True)
         if node.op == "extf" and args[0].op == "truncf" and args[0].attr and args[0].args[0].type == node.type:
             return args[0].args[0]
         return None

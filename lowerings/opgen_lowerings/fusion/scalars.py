@@ -13,7 +13,14 @@ from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import INDEX, WIDTHS, Buffer, Expr
 
 CASTS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "decode")
-RELATIONS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
+RELATIONS = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+}
 
 
 def is_float(type_: str) -> bool:
@@ -61,8 +68,14 @@ def less(x: Expr, bound: Expr | int) -> Expr:
 
 def both(*tests: Expr) -> Expr:
     result = TRUE
-    for test in dict.fromkeys(part for test in tests for part in conjuncts(test)):
-        result = test if result is TRUE or test is FALSE else result if result is FALSE else Expr("andi", "i1", [result, test])
+    for test in dict.fromkeys(part for whole in tests for part in conjuncts(whole)):
+        result = (
+            test
+            if result is TRUE or test is FALSE
+            else result
+            if result is FALSE
+            else Expr("andi", "i1", [result, test])
+        )
     return result
 
 
@@ -144,7 +157,9 @@ def cast(op: str, type_: str, x: Expr, attr: Any = None) -> Expr:
     if x.op == "const":
         if op == "decode":
             return const(float(np.array(unsigned_value(x), np.uint8).view(DTYPES[attr])), type_)
-        return const(unsigned_value(x) if op in ("extui", "uitofp") else -x.attr if x.type == "i1" else value_of(x), type_)
+        return const(
+            unsigned_value(x) if op in ("extui", "uitofp") else -x.attr if x.type == "i1" else value_of(x), type_
+        )
     if x.op == "select" and "const" in (x.args[1].op, x.args[2].op):
         return select(x.args[0], *(cast(op, type_, arm, attr) for arm in x.args[1:]))
     if op in ("truncf", "trunci") and x.op in ("extf", "extsi", "extui") and x.args[0].type == type_:
@@ -181,7 +196,9 @@ def make(op: str, type_: str, *args: Expr, attr: Any = None) -> Expr:
             return args[0]
         case "muli" if args[0].op == "index_cast" and args[1].op == "const":
             return make("index_cast", type_, index.linear([(args[0].args[0], args[1].attr)]))
-        case "divf" if (divisor := value_of(args[1])) and abs(math.frexp(divisor)[0]) == 0.5 and 1e-30 < abs(divisor) < 1e30:
+        case "divf" if (
+            (divisor := value_of(args[1])) and abs(math.frexp(divisor)[0]) == 0.5 and 1e-30 < abs(divisor) < 1e30
+        ):
             return Expr("mulf", type_, [args[0], const(1 / divisor, type_)])
     return cast(op, type_, args[0], attr) if op in CASTS else Expr(op, type_, args, attr)
 

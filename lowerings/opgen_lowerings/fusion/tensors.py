@@ -48,7 +48,11 @@ class Tensor(NamedTuple):
     """In terms of `coordinates(shape)`."""
 
     def at(self, position: Sequence[Expr]) -> Expr:
-        mapping = {old: new for old, new in zip(coordinates(self.shape), position, strict=True) if old.op == "var" and old is not new}
+        mapping = {
+            old: new
+            for old, new in zip(coordinates(self.shape), position, strict=True)
+            if old.op == "var" and old is not new
+        }
         return substitute([self.value], mapping)[0] if mapping else self.value
 
 
@@ -110,11 +114,16 @@ class Builder:
     def write(self, buffer: Buffer, tensor: Tensor, strides: Ints) -> None:
         if all(tensor.shape):
             position = coordinates(tensor.shape)
-            self.kernels.append(Kernel("map", {"rows": axis(*position)}, (Store(buffer, address(position, strides), tensor.value),)))
+            self.kernels.append(
+                Kernel("map", {"rows": axis(*position)}, (Store(buffer, address(position, strides), tensor.value),))
+            )
 
     def stored(self, tensor: Tensor) -> Tensor:
         """Dimensions that the value does not depend on take no memory."""
-        varied = tuple(n if x in tensor.value.vars else min(n, 1) for x, n in zip(coordinates(tensor.shape), tensor.shape, strict=True))
+        varied = tuple(
+            n if x in tensor.value.vars else min(n, 1)
+            for x, n in zip(coordinates(tensor.shape), tensor.shape, strict=True)
+        )
         buffer = self.buffer(tensor.value.type, prod(varied))
         self.write(buffer, Tensor(varied, tensor.value), row_major(varied))
         return Tensor(tensor.shape, in_memory(buffer, varied).value)
@@ -128,7 +137,9 @@ class Builder:
         follows_product = any(node.attr in self.products for node in loads([tensor.value]))
         return self.stored(tensor) if follows_product and computes(tensor.value) else tensor
 
-    def anchor(self, kind: str, axes: dict[str, Axis], offset: Expr, value: Expr, shape: Ints, **operands: Expr) -> Tensor:
+    def anchor(
+        self, kind: str, axes: dict[str, Axis], offset: Expr, value: Expr, shape: Ints, **operands: Expr
+    ) -> Tensor:
         buffer = self.buffer(value.type, prod(shape))
         if buffer.size:
             self.kernels.append(Kernel(kind, axes, (Store(buffer, offset, value),), operands))  # type: ignore[arg-type]
@@ -150,12 +161,22 @@ class Builder:
         table = tuple(data.shape[i] if i == along else n if varied[i] else 1 for i, n in enumerate(updates.shape))
         whole_lines = all(i == along or n == m for i, (n, m) in enumerate(zip(data.shape, updates.shape, strict=True)))
         is_last = prod(data.shape[along + 1 :]) == 1
-        if whole_lines and is_last and table == data.shape and updates.shape[along] <= LONGEST_PATCH and data.shape[along] <= 16 * LONGEST_PATCH:
+        if (
+            whole_lines
+            and is_last
+            and table == data.shape
+            and updates.shape[along] <= LONGEST_PATCH
+            and data.shape[along] <= 16 * LONGEST_PATCH
+        ):
             # The table of last writers would be as large as the data, so each line is copied and then patched.
             j = index.var("j", updates.shape[along])
             moved = [j if i == along else x for i, x in enumerate(position)]
             axes = {"rows": axis(*position[:along]), "line": axis(position[along]), "updates": axis(j)}
-            operands = {"data": data.value, "index": clamp(indices.at(moved), 0, data.shape[along] - 1), "update": updates.at(moved)}
+            operands = {
+                "data": data.value,
+                "index": clamp(indices.at(moved), 0, data.shape[along] - 1),
+                "update": updates.at(moved),
+            }
             element = hole("element", data.value.type, *position)
             return self.anchor("scatter", axes, index.flatten(position, data.shape), element, data.shape, **operands)
 
@@ -163,13 +184,21 @@ class Builder:
         counter = "i32" if updates.shape[along] < 2**31 else "i64"
         writers = self.buffer(counter, prod(table))
         self.write(writers, Tensor(table, const(-1, counter)), row_major(table))
-        claimed = index.flatten([target if i == along else x if varied[i] else index.number(0) for i, x in enumerate(source)], table)
+        claimed = index.flatten(
+            [target if i == along else x if varied[i] else index.number(0) for i, x in enumerate(source)], table
+        )
         claim = Store(writers, claimed, make("index_cast", counter, source[along]), keeps_maximum=True)
-        self.kernels.append(Kernel("map", {"rows": axis(*(x for x, used in zip(source, varied, strict=True) if used))}, (claim,)))
-        reached = both(*(less(x, n) for i, (x, n) in enumerate(zip(position, updates.shape, strict=True)) if i != along))
+        self.kernels.append(
+            Kernel("map", {"rows": axis(*(x for x, used in zip(source, varied, strict=True) if used))}, (claim,))
+        )
+        reached = both(
+            *(less(x, n) for i, (x, n) in enumerate(zip(position, updates.shape, strict=True)) if i != along)
+        )
         writer = guarded(in_memory(writers, table).at(position), reached)
         hit = both(reached, make("cmpi", "i1", writer, const(0, counter), attr="sge"))
-        update = updates.at([clamp(writer, 0, updates.shape[i] - 1) if i == along else x for i, x in enumerate(position)])
+        update = updates.at(
+            [clamp(writer, 0, updates.shape[i] - 1) if i == along else x for i, x in enumerate(position)]
+        )
         return Tensor(data.shape, select(hit, guarded(update, hit), guarded(data.value, negated(hit))))
 
 
@@ -179,5 +208,5 @@ def progression(data: Array) -> Expr | None:
         return None
     first = int(data.flat[0])
     steps = [int(data.take(1, i).flat[0]) - first if n > 1 else 0 for i, n in enumerate(data.shape)]
-    expected = first + sum(step * grid for step, grid in zip(steps, np.indices(data.shape, sparse=True), strict=True))
+    expected = first + np.tensordot(steps, np.indices(data.shape), 1)
     return index.add(address(coordinates(data.shape), steps), first) if np.array_equal(expected, data) else None

@@ -15,7 +15,7 @@ from opgen_lowerings.fusion.scalars import TRUE, both, const, guard_of, select
 from opgen_lowerings.gpu import descriptors, spelling
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.descriptors import Descriptor
-from opgen_lowerings.gpu.shortcuts import decoded_narrow, in_words, rounded_by_addition
+from opgen_lowerings.gpu.shortcuts import decoded_narrow, in_words, with_shortcuts
 from opgen_lowerings.gpu.spelling import dtype, grouped
 from opgen_lowerings.gpu.tiling import Placement, placed
 
@@ -43,7 +43,9 @@ class Body:
         self.special: dict[Expr, Callable[[], str]] = {}
         """Nodes that the kernel writes in a way of its own."""
         self.exact: set[Expr] = set()
-        widest = max((size_in_bytes(store.buffer.type) for store in kernel.stores if "f" in store.buffer.type), default=4)
+        widest = max(
+            (size_in_bytes(store.buffer.type) for store in kernel.stores if "f" in store.buffer.type), default=4
+        )
         self.precision = "short" if widest == 2 else "full"
         self.summary = ""
         self.programs, self.per_processor = 1, 0
@@ -91,7 +93,9 @@ class Body:
     def along(self, root: Expr) -> frozenset[int]:
         for node in nodes([root], self.directions):
             is_block = node.op == "hole" or node in self.special
-            self.directions[node] = BOTH if is_block else frozenset().union(*(self.directions[arg] for arg in node.args))
+            self.directions[node] = (
+                BOTH if is_block else frozenset().union(*(self.directions[arg] for arg in node.args))
+            )
         return self.directions[root]
 
     @contextmanager
@@ -111,14 +115,16 @@ class Body:
         return self.lowered(placed(roots, placements))
 
     def lowered(self, roots: Iterable[Expr]) -> list[Expr]:
-        roots = expand_small_floats(rounded_by_addition(roots))
+        roots = expand_small_floats(with_shortcuts(roots))
         self.exact |= stepped(roots)
         return roots
 
     def value(self, root: Expr, within: frozenset[int] = BOTH) -> str:
         """The text of a value, to be combined with others that vary along `within`."""
         for node in [node for node in nodes([root], self.names) if node.op == "hole" or node in self.special]:
-            self.names[node] = self.special[node]() if node in self.special else self.names[Expr("hole", node.type, (), node.attr)]
+            self.names[node] = (
+                self.special[node]() if node in self.special else self.names[Expr("hole", node.type, (), node.attr)]
+            )
         for node in nodes([root], self.names):
             text = self.node(node, [self.widened(arg, self.along(node)) for arg in node.args])
             is_short = len(text) <= LONGEST_INLINE and not node.op.startswith("load")
@@ -133,10 +139,16 @@ class Body:
     def hoist(self, roots: Iterable[Expr]) -> None:
         """Ahead of a loop: do the loads that do not depend on it. Triton moves the arithmetic itself."""
         for node in list(nodes(roots, self.names)):
-            if node.op == "load" and all(v in self.names for v in node.vars) and not any(n.op == "hole" for n in nodes([node])):
+            if (
+                node.op == "load"
+                and all(v in self.names for v in node.vars)
+                and not any(n.op == "hole" for n in nodes([node]))
+            ):
                 self.value(node)
 
-    def pointer(self, buffer: Buffer, offset: Expr, guard: Expr = TRUE, words: bool = False, within: frozenset[int] = BOTH) -> str:
+    def pointer(
+        self, buffer: Buffer, offset: Expr, guard: Expr = TRUE, words: bool = False, within: frozenset[int] = BOTH
+    ) -> str:
         name = self.parameters.setdefault(buffer, buffer.name) + ".to(tl.pointer_type(tl.int32))" * words
         address = name if offset is index.number(0) else f"{name} + {grouped(self.value(offset, within))}"
         if self.along(guard) - self.along(offset):
@@ -153,16 +165,21 @@ class Body:
                 return f"{grouped(args[0])} {'//' if node.op == 'div' else '%'} {node.attr}"
             case "clamp":
                 wide = f"{grouped(args[0])}.to(tl.int64)" if is_wide(node) else args[0]
-                return f"tl.minimum(tl.maximum({wide}, {node.low}), {node.high})" + ".to(tl.int32)" * (node.args[0].type != "i32" and not is_wide(node))
+                return f"tl.minimum(tl.maximum({wide}, {node.low}), {node.high})" + ".to(tl.int32)" * (
+                    node.args[0].type != "i32" and not is_wide(node)
+                )
             case "nonneg":
                 terms, constant = index.terms_of(node.args[0])
                 if max(terms.values()) < 0:
-                    return f"{self.value(index.linear((atom, -scale) for atom, scale in terms.items()), self.along(node))} < {constant + 1}"
+                    total = index.linear((atom, -scale) for atom, scale in terms.items())
+                    return f"{self.value(total, self.along(node))} < {constant + 1}"
                 return f"{self.value(index.add(node.args[0], -constant), self.along(node))} >= {-constant}"
             case "index_cast":
                 return f"tl.cast({args[0]}, {dtype(node.type)})"
             case "load" | "load_word":
-                address = self.pointer(node.attr, node.args[0], guard_of(node), node.op == "load_word", self.along(node))
+                address = self.pointer(
+                    node.attr, node.args[0], guard_of(node), node.op == "load_word", self.along(node)
+                )
                 return f"tl.load({address}{f', {args[1]}, 0' if len(args) > 1 else ''})" + " != 0" * (node.type == "i1")
         return spelling.spelled(node, args, "exact" if node in self.exact else self.precision)
 
@@ -179,13 +196,17 @@ class Body:
             return f"{constant}{text}"
         return text[3:] + f" {'-' if constant < 0 else '+'} {abs(constant)}" * bool(constant)
 
-    def descriptor(self, buffer: Buffer, offset: Expr, guard: Expr, placements: Sequence[Placement]) -> Descriptor | None:
+    def descriptor(
+        self, buffer: Buffer, offset: Expr, guard: Expr, placements: Sequence[Placement]
+    ) -> Descriptor | None:
         tilings = [placement.tiling for placement in placements[-2:]]
         return descriptors.describe(buffer, offset, guard, tilings) if self.architecture.has_tma else None
 
     def box(self, descriptor: Descriptor, placements: Sequence[Placement]) -> tuple[str, str]:
         """The descriptor's name, and the coordinates of the tile."""
-        name = self.parameters.get(descriptor) or self.parameters.setdefault(descriptor, self.fresh(f"{descriptor.buffer.name}_tiles"))
+        name = self.parameters.get(descriptor) or self.parameters.setdefault(
+            descriptor, self.fresh(f"{descriptor.buffer.name}_tiles")
+        )
         origin = {variable: start for placement in placements for variable, start in placement.origin.items()}
         coordinates = substitute([dimension.coordinate for dimension in descriptor.dimensions], origin)
         return name, f"[{', '.join(map(self.value, coordinates))}]"
@@ -198,12 +219,22 @@ class Body:
 
     def factor(self, value: Expr, placements: Sequence[Placement], summed: Placement, fast: bool) -> str:
         """An operand of a product, with zeros in the lanes of `summed` that are outside its axis."""
-        if fast and value.op == "load" and (found := self.descriptor(value.attr, value.args[0], guard_of(value), placements)):
+        if (
+            fast
+            and value.op == "load"
+            and (found := self.descriptor(value.attr, value.args[0], guard_of(value), placements))
+        ):
             # A padded coordinate goes on past the end of its variable, where a sum needs zeros.
-            if summed.inside is TRUE or all(any(d.coordinate is v for d in found.dimensions) for v, b in zip(summed.tiling.variables, summed.tiling.blocks, strict=True) if b > 1):
+            if summed.inside is TRUE or all(
+                any(d.coordinate is v for d in found.dimensions)
+                for v, b in zip(summed.tiling.variables, summed.tiling.blocks, strict=True)
+                if b > 1
+            ):
                 name, at = self.box(found, placements)
                 shape = [placement.tiling.block for placement in placements[-2:]][:: -1 if found.transposed else 1]
-                return f"{name}.load({at})" + f".reshape({shape})" * (len(found.dimensions) > 2) + ".T" * found.transposed
+                return (
+                    f"{name}.load({at})" + f".reshape({shape})" * (len(found.dimensions) > 2) + ".T" * found.transposed
+                )
         [tile] = placed([value], placements)
         if (narrow := decoded_narrow(tile)) is not tile:
             [tile] = in_words([narrow], summed.lane)
@@ -223,10 +254,10 @@ class Body:
         within = self.along(offset) | self.along(mask) | self.along(value)
         text = self.value(value, within) if value.type != "i1" else f"{grouped(self.value(value, within))}.to(tl.int8)"
         address = self.pointer(store.buffer, offset, mask, within=within)
-        if within and not self.along(offset) | self.along(mask):
-            address = f"tl.broadcast_to({address}, (1, 1))"
+        if within - self.along(offset) and (store.keeps_maximum or not self.along(offset)):
+            address = f"tl.broadcast({address}, {text})[0]"
         arguments = [address, text, *[self.value(mask, within)] * (mask is not TRUE)]
-        call = "tl.atomic_max({}, sem=\"relaxed\")" if store.keeps_maximum else "tl.store({})"
+        call = 'tl.atomic_max({}, sem="relaxed")' if store.keeps_maximum else "tl.store({})"
         return self.line(call.format(", ".join(arguments)))
 
     def dot(self, a: str, b: str, total: str, type_: str) -> str:

@@ -52,7 +52,9 @@ def dimensions_of(offset: Expr, guard: Expr) -> tuple[list[Dimension], int] | No
         dimensions.append(Dimension(coordinate, extent, stride))
         offset = index.add(offset, coordinate, -stride)
     terms, constant = index.terms_of(offset)
-    return dimensions + [Dimension(atom, atom.high + 1, stride) for atom, stride in terms.items() if atom.low == 0], constant
+    return dimensions + [
+        Dimension(atom, atom.high + 1, stride) for atom, stride in terms.items() if atom.low == 0
+    ], constant
 
 
 def describe(buffer: Buffer, offset: Expr, guard: Expr, tilings: Sequence[Tiling]) -> Descriptor | None:
@@ -69,7 +71,11 @@ def describe(buffer: Buffer, offset: Expr, guard: Expr, tilings: Sequence[Tiling
             users = [d for d in dimensions if variable in d.coordinate.vars]
             if block == 1:
                 continue
-            if len(users) != 1 or block > LARGEST_BLOCK or variable in index.add(users[0].coordinate, variable, -1).vars:
+            if (
+                len(users) != 1
+                or block > LARGEST_BLOCK
+                or variable in index.add(users[0].coordinate, variable, -1).vars
+            ):
                 return None
             dimensions.remove(users[0])
             boxes[-1].append(users[0]._replace(block=block))

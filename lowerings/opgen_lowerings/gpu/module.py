@@ -25,7 +25,13 @@ from opgen_lowerings.gpu.spelling import TYPES
 from opgen_lowerings.gpu.splitting import for_occupancy
 from opgen_lowerings.gpu.tiling import ceil_div
 
-KINDS: dict[str, ModuleType] = {"map": pointwise, "reduce": reduction, "scatter": scatter, "gemm": gemm, "attention": attention}
+KINDS: dict[str, ModuleType] = {
+    "map": pointwise,
+    "reduce": reduction,
+    "scatter": scatter,
+    "gemm": gemm,
+    "attention": attention,
+}
 Retile = Callable[[Kernel, Any], Any]
 """Given a kernel and the tiles that were chosen for it, the tiles to use. Tests and tuning runs supply one."""
 
@@ -57,7 +63,11 @@ def prelude_for(code: str, architecture: Architecture) -> str:
     ordered = list(dict.fromkeys(text for _, text in prelude() if text in needed))
     imports = [text for text in ordered if text.startswith(("import ", "from "))]
     rest = "\n\n\n".join(text for text in ordered if text not in imports)
-    return "\n".join(imports) + "\n\n" + (rest if architecture.is_nvidia else rest.replace("(not INTERPRETED.value)", "(False)"))
+    return (
+        "\n".join(imports)
+        + "\n\n"
+        + (rest if architecture.is_nvidia else rest.replace("(not INTERPRETED.value)", "(False)"))
+    )
 
 
 def bodies(plan: Plan, architecture: Architecture, retile: Retile | None) -> Iterator[tuple[str, Body]]:
@@ -78,7 +88,7 @@ def bodies(plan: Plan, architecture: Architecture, retile: Retile | None) -> Ite
         body, tiles = Body(kernel, architecture), kind.choose(kernel, architecture)
         kind.emit(kernel, retile(kernel, tiles) if retile else tiles, body)
         while checks:
-            if (pending := checks.pop(0)).extent("rows") > body.programs * check.LARGEST_SHARE or __import__("os").environ.get("ALONE"):
+            if (pending := checks.pop(0)).extent("rows") > body.programs * check.LARGEST_SHARE:
                 yield alone(pending)
             else:
                 check.emit(pending, body)
@@ -91,15 +101,15 @@ def held(buffer: Buffer) -> str:
 
 
 def operand(layout: Layout, buffer: Buffer) -> str:
-    overlaps = ", overlaps=True" * layout.overlaps
-    return f'Operand("{layout.name}", {layout.shape}, {layout.strides}, torch.{torch_name(layout.dtype)}, {held(buffer)}{overlaps})'
+    types = f"torch.{torch_name(layout.dtype)}, {held(buffer)}" + ", overlaps=True" * layout.overlaps
+    return f'Operand("{layout.name}", {layout.shape}, {layout.strides}, {types})'
 
 
-def passed(parameter: Buffer | Descriptor) -> str:
-    if isinstance(parameter, Buffer):
-        return parameter.name
-    shape, strides, block = ([getattr(d, field) for d in parameter.dimensions] for field in ("extent", "stride", "block"))
-    return f"describe({parameter.buffer.name}, {parameter.offset}, {shape}, {strides}, {block})"
+def tiled(descriptor: Descriptor) -> str:
+    shape, strides, block = (
+        [getattr(d, field) for d in descriptor.dimensions] for field in ("extent", "stride", "block")
+    )
+    return f"Tiled({descriptor.offset}, {shape}, {strides}, {block})"
 
 
 def function_text(plan: Plan, name: str, stem: str, architecture: Architecture, retile: Retile | None) -> str:
@@ -108,42 +118,72 @@ def function_text(plan: Plan, name: str, stem: str, architecture: Architecture, 
     known = {*plan.arguments, *plan.results}
     for i, (kind, body) in enumerate(bodies(plan, architecture, retile)):
         kernel = f"{stem}_{kind}_{i}"
-        kernels.append("\n".join(["@triton.jit", f"def {kernel}({', '.join(body.parameters.values())}):", f'    """{body.summary}"""', *body.lines]))
-        options = "".join(f", {key}={value}" for key, value in ({"per_processor": body.per_processor} | body.options).items() if value)
+        kernels.append(
+            "\n".join(
+                [
+                    "@triton.jit",
+                    f"def {kernel}({', '.join(body.parameters.values())}):",
+                    f'    """{body.summary}"""',
+                    *body.lines,
+                ]
+            )
+        )
+        options = "".join(
+            f", {key}={value}" for key, value in ({"per_processor": body.per_processor} | body.options).items() if value
+        )
         tables.append(f"{kernel.upper()} = Launcher({kernel}, {body.programs}{options})")
-        for parameter in body.parameters:
-            if (buffer := parameter if isinstance(parameter, Buffer) else parameter.buffer) in known:
+        passed = ["device"]
+        for parameter, local in body.parameters.items():
+            buffer = parameter if isinstance(parameter, Buffer) else parameter.buffer
+            if isinstance(parameter, Descriptor):
+                tables.append(f"{(view := f'{kernel}_{local}'.upper())} = {tiled(parameter)}")
+            passed.append(buffer.name if parameter is buffer else f"{view}.of({buffer.name})")
+            if buffer in known:
                 continue
             known.add(buffer)
             if buffer.data is None:
                 steps.append(f"{buffer.name} = torch.empty({buffer.size}, dtype={held(buffer)}, device=device)")
             else:
                 table = f"{stem}_{buffer.name}".upper()
-                tables.append(f'{table} = Constant({held(buffer)}, "{base64.b64encode(buffer.data.tobytes()).decode()}")')
+                tables.append(
+                    f'{table} = Constant({held(buffer)}, "{base64.b64encode(buffer.data.tobytes()).decode()}")'
+                )
                 steps.append(f"{buffer.name} = {table}.on(device)")
-        steps.append(f"{kernel.upper()}({', '.join(['device', *map(passed, body.parameters)])})")
+        steps.append(f"{kernel.upper()}({', '.join(passed)})")
     signature, arguments = plan.signature, [buffer.name for buffer in plan.arguments]
-    inputs = [operand(layout.stored, buffer) for layout, buffer in zip(signature.arguments, plan.arguments, strict=True)]
+    inputs = [
+        operand(layout.stored, buffer) for layout, buffer in zip(signature.arguments, plan.arguments, strict=True)
+    ]
     outputs = list(map(operand, signature.results, plan.results))
     lists = ("".join(["    [\n", *(f"        {text},\n" for text in texts), "    ],\n"]) for texts in (inputs, outputs))
-    launch = [f"def {stem}_launch({', '.join(['device', *arguments, *(buffer.name for buffer in plan.results)])}):", *(steps or ["pass"])]
+    launch = [
+        f"def {stem}_launch({', '.join(['device', *arguments, *(buffer.name for buffer in plan.results)])}):",
+        *(steps or ["pass"]),
+    ]
     return "\n\n\n".join(filter(None, [
         *kernels,
         "\n".join(tables),
         "\n    ".join(launch),
         f"{stem.upper()} = Function(\n{''.join(lists)}    {stem}_launch,\n)",
-        f"def {name}({', '.join([*arguments, '*', 'out=None'])}):\n    return {stem.upper()}([{', '.join(arguments)}], out)",
+        f"def {name}({', '.join([*arguments, '*', 'out=None'])}):\n"
+        f"    return {stem.upper()}([{', '.join(arguments)}], out)",
     ]))  # fmt: skip
 
 
 def python_name(name: str) -> str:
     """A function's own name, unless that is not an identifier or the module needs it for something else."""
-    used = {word for names, text in prelude() for word in (*names, *(set(re.findall(r"(?<![\w.])\w+", text)) & set(dir(builtins))))}
+    used = {
+        word
+        for names, text in prelude()
+        for word in (*names, *(set(re.findall(r"(?<![\w.])\w+", text)) & set(dir(builtins))))
+    }
     plain = re.sub(r"^(?=[\d_]|$)", "f", re.sub(r"\W", "_", name, flags=re.ASCII))
     return plain + "_" * (keyword.iskeyword(plain) or plain in used | {"globals"})
 
 
-def module_text(plans: Sequence[Plan], architecture: Architecture, retile: Retile | None = None) -> tuple[str, list[str]]:
+def module_text(
+    plans: Sequence[Plan], architecture: Architecture, retile: Retile | None = None
+) -> tuple[str, list[str]]:
     """The module, and the name of each plan's function in it."""
     names: list[str] = []
     parts = []

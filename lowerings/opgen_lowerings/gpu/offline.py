@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from opgen.runtime.module import parse
 from opgen.execution.kernel import choose_function
 from opgen.execution.layout import signature_of
+from opgen.runtime.module import parse
 from opgen_lowerings.fusion.fuse import plan
 from opgen_lowerings.gpu.architectures import architecture
 from opgen_lowerings.gpu.module import Retile, module_text
@@ -18,7 +18,9 @@ def emit(mlir: str, arch: str = "sm_90", retile: Retile | None = None) -> tuple[
     module = parse(mlir)
     function = choose_function(module, None)
     with module.reporting():
-        source, [name] = module_text([plan(function, signature_of(function), fuses_attention=True)], architecture(arch), retile)
+        source, [name] = module_text(
+            [plan(function, signature_of(function), fuses_attention=True)], architecture(arch), retile
+        )
     return source, name
 
 
@@ -34,12 +36,18 @@ def compiled_kernels(mlir: str, arch: str = "sm_90", retile: Retile | None = Non
 
     def launch(launcher: Any, device: Any, *arguments: Any) -> None:
         signature = dict(zip(launcher.kernel.arg_names, map(mangle_type, arguments), strict=True))
-        aligned = {(i,): [["tt.divisibility", 16]] for i, argument in enumerate(arguments) if isinstance(argument, torch.Tensor)}
+        aligned = {
+            (i,): [["tt.divisibility", 16]]
+            for i, argument in enumerate(arguments)
+            if isinstance(argument, torch.Tensor)
+        }
         source = triton.compiler.ASTSource(launcher.kernel, signature, attrs=aligned)
         compiled.append(triton.compile(source, target, launcher.options | {"sanitize_overflow": False}))
 
     names.get("Launcher", type("Unused", (), {})).__call__ = launch
     [function] = [value for value in names.values() if isinstance(value, names["Function"])]
     device = torch.device("meta")
-    function.launch(device, *(operand.allocate(device).view(operand.held) for operand in (*function.arguments, *function.results)))
+    function.launch(
+        device, *(operand.allocate(device).view(operand.held) for operand in (*function.arguments, *function.results))
+    )
     return compiled

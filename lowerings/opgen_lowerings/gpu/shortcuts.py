@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import WIDTHS, Expr, nodes, size_in_bytes
 from opgen_lowerings.fusion.numerics import SCALE, op
-from opgen_lowerings.fusion.rewrite import rebuilt, rewrite
+from opgen_lowerings.fusion.rewrite import rebuilt, rewrite, stepped
 from opgen_lowerings.fusion.scalars import const, make, select, value_of
 
 ROUNDER = 1.5 * 2**23
@@ -45,7 +45,9 @@ def narrowed(x: Expr, type_: str) -> Expr | None:
             byte, is_high = nibble_of(nibble)
             return call(f"nibble_to_{suffix}", type_, byte, options=(is_high, shifted is not None))
         return make("truncf", type_, x)
-    if (x.op == "decode" and x.attr == SCALE and type_ == "bf16") or (x.op == "const" and value_of(const(value_of(x), type_)) == value_of(x)):
+    if (x.op == "decode" and x.attr == SCALE and type_ == "bf16") or (
+        x.op == "const" and value_of(const(value_of(x), type_)) == value_of(x)
+    ):
         return make("truncf", type_, x)
     if x.op in ("mulf", "subf") and None not in (args := [narrowed(arg, type_) for arg in x.args]):
         operands = [arg for arg in args if arg]
@@ -63,7 +65,12 @@ def in_words(roots: Iterable[Expr], lane: Expr) -> list[Expr]:
     """Read scales as whole words, where one word serves all of `lane`: only loads of 4 bytes or more are prefetched."""
 
     def change(node: Expr, args: list[Expr]) -> Expr | None:
-        if node.op != "load" or (count := 4 // size_in_bytes(node.type)) < 2 or node.attr.size % count or node.type == "i1":
+        if (
+            node.op != "load"
+            or (count := 4 // size_in_bytes(node.type)) < 2
+            or node.attr.size % count
+            or node.type == "i1"
+        ):
             return None
         word, bits = index.div(args[0], count), WIDTHS[node.type]
         if lane in word.vars or not word.vars:
@@ -75,22 +82,46 @@ def in_words(roots: Iterable[Expr], lane: Expr) -> list[Expr]:
     return rewrite(roots, change)
 
 
-def rounded_by_addition(roots: Iterable[Expr]) -> list[Expr]:
+def with_shortcuts(roots: Iterable[Expr]) -> list[Expr]:
+    roots = list(roots)
+    exact = stepped(roots)
+    return rewrite(
+        roots, lambda node, args: rounded_by_addition(node, args) or (None if node in exact else sigmoid(node, args))
+    )
+
+
+def sigmoid(node: Expr, args: list[Expr]) -> Expr | None:
+    """1 / (1 + exp(x)), declared in f16."""
+    if node.op == "divf" and node.attr == "f16" and value_of(args[0]) == 1 and args[1].op == "addf":
+        for one, power in (args[1].args, args[1].args[::-1]):
+            if value_of(one) == 1 and power.op == "exp":
+                x = power.args[0]
+                return call("short_sigmoid", "f32", x.args[0] if x.op == "negf" else make("negf", "f32", x))
+    return None
+
+
+def rounded_by_addition(node: Expr, args: list[Expr]) -> Expr | None:
     """Quantisation: a float that is rounded, clamped to a small range and made an integer."""
-
-    def change(node: Expr, args: list[Expr]) -> Expr | None:
-        if node.op != "fptosi" or node.type != "i32" or args[0].op != "select" or args[0].type != "f32":
-            return None
-        is_nan, zero, upper = args[0].args
-        if upper.op != "minimumf" or (lower := upper.args[0]).op != "maximumf" or (whole := lower.args[0]).op != "roundeven":
-            return None
-        bounds = value_of(lower.args[1]), value_of(upper.args[1])
-        if is_nan is not make("cmpf", "i1", whole, whole, attr="uno") or not all(b is not None and abs(b) < 2**22 and b % 1 == 0 for b in bounds):
-            return None
-        x = whole.args[0]
-        clamped = rebuilt(upper, [rebuilt(lower, [x, lower.args[1]]), upper.args[1]])
-        if not (x.op == "select" and x.args[0] is make("cmpf", "i1", x.args[1], x.args[1], attr="oeq") and x.args[2].op == "const"):
-            clamped = select(make("cmpf", "i1", x, x, attr="uno"), zero, clamped)
-        return op("subi", make("bitcast", "i32", op("addf", clamped, ROUNDER)), 0x4B400000)
-
-    return rewrite(roots, change)
+    if node.op != "fptosi" or node.type != "i32" or args[0].op != "select" or args[0].type != "f32":
+        return None
+    is_nan, zero, upper = args[0].args
+    if (
+        upper.op != "minimumf"
+        or (lower := upper.args[0]).op != "maximumf"
+        or (whole := lower.args[0]).op != "roundeven"
+    ):
+        return None
+    bounds = value_of(lower.args[1]), value_of(upper.args[1])
+    if is_nan is not make("cmpf", "i1", whole, whole, attr="uno") or not all(
+        b is not None and abs(b) < 2**22 and b % 1 == 0 for b in bounds
+    ):
+        return None
+    x = whole.args[0]
+    clamped = rebuilt(upper, [rebuilt(lower, [x, lower.args[1]]), upper.args[1]])
+    if not (
+        x.op == "select"
+        and x.args[0] is make("cmpf", "i1", x.args[1], x.args[1], attr="oeq")
+        and x.args[2].op == "const"
+    ):
+        clamped = select(make("cmpf", "i1", x, x, attr="uno"), zero, clamped)
+    return op("subi", make("bitcast", "i32", op("addf", clamped, ROUNDER)), 0x4B400000)

@@ -45,7 +45,8 @@ def number(value: float) -> str:
 def constant(node: Expr) -> str:
     value = value_of(node)
     if node.attr == "-0.0":  # tl.full would drop the sign
-        return f"tl.full((), {-(2 ** (WIDTHS[node.type] - 1))}, tl.int{WIDTHS[node.type]}).to({dtype(node.type)}, bitcast=True)"
+        width = WIDTHS[node.type]
+        return f"tl.full((), {-(2 ** (width - 1))}, tl.int{width}).to({dtype(node.type)}, bitcast=True)"
     if node.type == "bf16":
         return f"to_bf16(tl.full((), {number(value)}, tl.float32))"
     return f"tl.full((), {number(value)}, {dtype(node.type)})"
@@ -60,7 +61,9 @@ def with_literals(node: Expr, args: Sequence[str]) -> list[str]:
         return list(args)
 
     def is_plain(arg: Expr) -> bool:
-        return arg.op == "const" and (arg.type == "i32" or (arg.type == "f32" and (arg.attr == "0.0" or not abs(value_of(arg)) < 1e-37)))
+        return arg.op == "const" and (
+            arg.type == "i32" or (arg.type == "f32" and (arg.attr == "0.0" or not abs(value_of(arg)) < 1e-37))
+        )
 
     return [number(value_of(arg)) if is_plain(arg) else text for arg, text in zip(node.args, args, strict=True)]
 

@@ -1,4 +1,4 @@
-"""Splits a kernel that has too few tiles to fill a GPU along the axis that it sums over. A second one joins the parts."""
+"""Splits a kernel with too few tiles to fill a GPU along the axis that it sums over. Another joins the parts."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from functools import reduce
 from math import inf
 
 from opgen_lowerings.fusion import index
-from opgen_lowerings.fusion.axes import joined
 from opgen_lowerings.fusion.expr import Buffer, Expr, nodes
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store
 from opgen_lowerings.fusion.numerics import op
@@ -26,7 +25,10 @@ MOST_PARTS = 16
 def parts_for(tiles: int, extent: int, shortest: int, architecture: Architecture) -> int:
     """Into how many equal parts to cut `extent`, each a multiple of 64 and at least `shortest`."""
     fits = [n for n in range(1, MOST_PARTS + 1) if extent % (64 * n) == 0 and extent >= shortest * n]
-    return max([n for n in fits if tiles * n <= 2 * architecture.processors and 2 * tiles <= architecture.processors], default=1)
+    return max(
+        [n for n in fits if tiles * n <= 2 * architecture.processors and 2 * tiles <= architecture.processors],
+        default=1,
+    )
 
 
 def cut(kernel: Kernel, name: str, parts: int) -> tuple[Kernel, Expr]:
@@ -40,7 +42,9 @@ def partials(name: str, value: Expr, part: Expr, position: Axis, owner: Kernel) 
     """A store of each part's `value`, and the loads of them all."""
     buffer = Buffer(f"{owner.stores[0].buffer.name}_{name}_parts", value.type, part.extent * index.volume(position))
     offset = index.together([part, *position])
-    return Store(buffer, offset, value), [load(buffer, substitute([offset], {part: index.number(i)})[0]) for i in range(part.extent)]
+    return Store(buffer, offset, value), [
+        load(buffer, substitute([offset], {part: index.number(i)})[0]) for i in range(part.extent)
+    ]
 
 
 def folded(function: str, values: list[Expr]) -> Expr:
@@ -76,11 +80,17 @@ def split_attention(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
     rows, (first, part) = (*kernel.axes["batch"], *kernel.axes["m"]), cut(kernel, "keys", parts)
     shapes = {"product": (*rows, *kernel.axes["n"]), "maximum": rows, "total": rows}
     stores, (products, tops, totals) = zip(
-        *(partials(name, hole(name, "f32", part, *position), part, position, kernel) for name, position in shapes.items()), strict=True
+        *(
+            partials(name, hole(name, "f32", part, *position), part, position, kernel)
+            for name, position in shapes.items()
+        ),
+        strict=True,
     )
     top = folded("maximumf", tops)
     shift = select(make("cmpf", "i1", top, const(-inf, "f32"), attr="oeq"), const(0, "f32"), top)
-    weights = [op("mulf", total, make("exp", "f32", op("subf", own, shift))) for own, total in zip(tops, totals, strict=True)]
+    weights = [
+        op("mulf", total, make("exp", "f32", op("subf", own, shift))) for own, total in zip(tops, totals, strict=True)
+    ]
     total = divisor = folded("addf", weights)
     if kernel.operands["zero_if_masked"] is TRUE:
         divisor = select(make("cmpf", "i1", total, const(0, "f32"), attr="oeq"), const(1, "f32"), total)
@@ -95,7 +105,12 @@ def split_reduction(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
     found = [node for node in nodes(kernel.roots) if node.op == "reduce"]
     is_nested = any(node.op == "reduce" for node in nodes(outer.args[0] for outer in found))
     parts = min(power_above(64 * architecture.processors // kernel.extent("rows")), columns // 4096, 1024)
-    if parts < 4 or kernel.extent("rows") > 32 * architecture.processors or is_nested or any(s.offset.vars - set(rows) for s in kernel.stores):
+    if (
+        parts < 4
+        or kernel.extent("rows") > 32 * architecture.processors
+        or is_nested
+        or any(s.offset.vars - set(rows) for s in kernel.stores)
+    ):
         return [kernel]
     part, within = index.var("part", parts), index.var("within", 64 * ceil_div(columns, 64 * parts))
     column = index.together([part, within])
@@ -105,10 +120,17 @@ def split_reduction(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
         value = reduction(node.attr, select(inside, guarded(term, inside), identity(node.attr, node.type)), within)
         stores.append(partials(f"reduction{i}", value, part, rows, kernel)[0])
         joins[node] = reduction(node.attr, load(stores[-1].buffer, stores[-1].offset), part)
-    return [Kernel("reduce", {"rows": (part, *rows), "columns": (within,)}, tuple(stores)), kernel.substituted(joins, columns=(part,))]
+    return [
+        Kernel("reduce", {"rows": (part, *rows), "columns": (within,)}, tuple(stores)),
+        kernel.substituted(joins, columns=(part,)),
+    ]
 
 
-SPLITS: dict[str, Callable[[Kernel, Architecture], list[Kernel]]] = {"gemm": split_gemm, "attention": split_attention, "reduce": split_reduction}
+SPLITS: dict[str, Callable[[Kernel, Architecture], list[Kernel]]] = {
+    "gemm": split_gemm,
+    "attention": split_attention,
+    "reduce": split_reduction,
+}
 
 
 def for_occupancy(kernel: Kernel, architecture: Architecture) -> list[Kernel]:

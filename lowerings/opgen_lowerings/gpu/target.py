@@ -41,7 +41,11 @@ def device_and_architecture() -> tuple[str, Architecture]:
     if triton.knobs.runtime.interpret:
         return "cpu", architecture(None)._replace(processors=4)  # few and large tiles are quickest to interpret
     if not torch.cuda.is_available():
-        raise Error.at(None, "the gpu target needs a GPU, and torch finds none", "with TRITON_INTERPRET=1, its kernels run slowly on the CPU")
+        raise Error.at(
+            None,
+            "the gpu target needs a GPU, and torch finds none",
+            "with TRITON_INTERPRET=1, its kernels run slowly on the CPU",
+        )
     target = triton.runtime.driver.active.get_current_target()
     return "cuda", architecture(f"sm_{target.arch}" if target.backend == "cuda" else target.arch)
 
@@ -68,16 +72,21 @@ class GpuKernel(Kernel):
 
     def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
         def upload(array: Array, layout: Layout) -> Any:
-            memory = to_torch(memory_of(array, layout).view(layout.dtype).copy()).to(self.device)
+            memory = to_torch(memory_of(array, layout).copy().view(layout.dtype)).to(self.device)
             return memory.as_strided(layout.shape, layout.strides)
 
-        inputs = [upload(array, layout.stored) for array, layout in zip(arguments, self.signature.arguments, strict=True)]
+        inputs = [
+            upload(array, layout.stored) for array, layout in zip(arguments, self.signature.arguments, strict=True)
+        ]
         outputs = list(map(upload, results, self.signature.results))
         before = [memory_of(*pair).copy() for pair in zip(results, self.signature.results, strict=True)]
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
                 self.function(*inputs, out=outputs)
-            found = [to_numpy(x.as_strided((layout.span,), (1,))) for x, layout in zip(outputs, self.signature.results, strict=True)]
+            found = [
+                to_numpy(x.as_strided((layout.span,), (1,)))
+                for x, layout in zip(outputs, self.signature.results, strict=True)
+            ]
         except RuntimeError as fault:
             if "device-side assert" in str(fault):
                 raise IndexError("an index is out of range: the GPU's assertion above names the op") from None

@@ -25,14 +25,14 @@ def power_above(n: int) -> int:
 def snug(extent: int, largest: int, smallest: int = 1) -> int:
     """The largest block, up to `largest`, that does not pad `extent` by much."""
     block = max(smallest, min(largest, power_above(extent)))
-    while block > max(smallest, min(extent, 64)) and ceil_div(extent, block) * block > 1.2 * extent:
+    while block > max(smallest, min(extent, 64)) and ceil_div(extent, block) * block > 1.4 * extent:
         block //= 2
     return block
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """An axis cut into boxes, with a block, a power of two, for each variable. A tile's lanes fill its box row-major."""
+    """An axis cut into boxes, whose side along each variable is a power of two. Lanes fill a box row-major."""
 
     name: str
     variables: Axis

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
@@ -13,7 +13,7 @@ from opgen_lowerings.linalg import tensors
 from opgen_lowerings.linalg.scalars import ArithBuilder, constant
 from opgen_lowerings.shapes import element_of, shape_of
 
-Value = ir.Value
+Value: TypeAlias = ir.Value
 
 
 class Anchors(Protocol):
@@ -41,7 +41,9 @@ class UpstreamAnchors:
         block = block_of(op, [element_of(a), element_of(b), wide])
         with ir.InsertionPoint(block):
             x, y = (math.value(Scalar(block.arguments[i], element_of(v)), wide) for i, v in enumerate((a, b)))
-            create("linalg.yield", [math.primitive("add", wide, block.arguments[2], math.primitive("mul", wide, x, y))], [])
+            create(
+                "linalg.yield", [math.primitive("add", wide, block.arguments[2], math.primitive("mul", wide, x, y))], []
+            )
         if wide == element:
             return op.result
         return tensors.pointwise(shape, element, [op.result], lambda total: math.finish(Scalar(total, wide)))
@@ -49,9 +51,13 @@ class UpstreamAnchors:
     def scatter(self, data: Value, indices: Value, updates: Value, axis: int) -> Value:
         def loop(target: Value, counters: list[Value]) -> Value:
             if len(counters) == len(shape_of(updates)):
-                index = value("arith.index_cast", [value("tensor.extract", [indices, *counters], element_of(indices))], "index")
+                index = value(
+                    "arith.index_cast", [value("tensor.extract", [indices, *counters], element_of(indices))], "index"
+                )
                 update = value("tensor.extract", [updates, *counters], element_of(updates))
-                return value("tensor.insert", [update, target, *counters[:axis], index, *counters[axis + 1 :]], target.type)
+                return value(
+                    "tensor.insert", [update, target, *counters[:axis], index, *counters[axis + 1 :]], target.type
+                )
             bounds = [constant(n, "index") for n in (0, shape_of(updates)[len(counters)], 1)]
             op = create("scf.for", [*bounds, target], [target.type], 1)
             block = block_of(op, ["index", target.type])

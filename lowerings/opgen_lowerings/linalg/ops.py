@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import inf, prod
+from typing import TypeAlias
 
 import ml_dtypes
 
 from opgen.execution.layout import DTYPES
-from opgen.runtime.decoding import decode_type, encode_type
+from opgen.runtime.decoding import encode_type
 from opgen.runtime.lowering import Formula
 from opgen.runtime.mlir import ir
 from opgen.runtime.text.reader import quote
@@ -18,6 +19,7 @@ from opgen_dialects import migraphx
 from opgen_dialects.migraphx.lowering import LinalgSkeleton
 from opgen_lowerings.arithmetic import F32, Scalar, working
 from opgen_lowerings.builder import create, tensor, value
+from opgen_lowerings.conversion import mentions_migraphx, nested
 from opgen_lowerings.linalg import tensors
 from opgen_lowerings.linalg.anchors import Anchors
 from opgen_lowerings.linalg.scalars import ArithBuilder, arith, compare, constant, select
@@ -25,12 +27,14 @@ from opgen_lowerings.linalg.tensors import dimensions, pointwise, position, resh
 from opgen_lowerings.literals import dense_array
 from opgen_lowerings.shapes import element_of, integer_range, placement, shape_of, signless, window
 
-Value = ir.Value
+Value: TypeAlias = ir.Value
 Reduction = migraphx.ReduceSumOp | migraphx.ReduceMeanOp | migraphx.ReduceMaxOp
 Convolution = migraphx.ConvolutionOp | migraphx.QuantConvolutionOp | migraphx.BackwardsDataConvolutionOp
 
 
-def compute(shape: Ints, element: Type, operands: Sequence[tuple[Value, Type]], formula: Callable[..., Scalar[Value]]) -> Value:
+def compute(
+    shape: Ints, element: Type, operands: Sequence[tuple[Value, Type]], formula: Callable[..., Scalar[Value]]
+) -> Value:
     """`formula` takes an `ArithBuilder`, and a scalar of each operand."""
     math = ArithBuilder(element)
 
@@ -66,9 +70,15 @@ def softmax_parts(x: Value, element: Type, axis: int, zero_if_masked: bool) -> t
     top = reduced(x, wide, [axis], "max")
 
     def unless(scalar: Value, bad: float, good: float) -> Value:
-        return select(compare("oeq", scalar, constant(bad, wide)), constant(good, wide), scalar) if zero_if_masked else scalar
+        return (
+            select(compare("oeq", scalar, constant(bad, wide)), constant(good, wide), scalar)
+            if zero_if_masked
+            else scalar
+        )
 
-    weights = pointwise(shape, wide, [x, top], lambda s, m: value("math.exp", [arith("subf", s, unless(m, -inf, 0.0))], wide))
+    weights = pointwise(
+        shape, wide, [x, top], lambda s, m: value("math.exp", [arith("subf", s, unless(m, -inf, 0.0))], wide)
+    )
     total = reduced(weights, wide, [axis], "add")
     return pointwise(shape, wide, [weights, total], lambda w, t: arith("divf", w, unless(t, 0.0, 1.0))), top, total
 
@@ -81,7 +91,12 @@ def checked_indices(op: View, indices: Value, length: int) -> Value:
         index = ArithBuilder(element).convert(index, element_of(indices), element)
         size = constant(length, element)
         inside = arith("andi", compare("sge", index, constant(-length, element)), compare("slt", index, size))
-        create("cf.assert", [inside], [], msg=quote(f"'{op.OPERATION_NAME}' op index {{}} is out of range for length {length}"))
+        create(
+            "cf.assert",
+            [inside],
+            [],
+            msg=quote(f"'{op.OPERATION_NAME}' op index {{}} is out of range for length {length}"),
+        )
         return select(compare("slt", index, constant(0, element)), arith("addi", index, size), index)
 
     return pointwise(shape_of(indices), element, [indices], body)
@@ -98,14 +113,16 @@ class ToLinalg(LinalgSkeleton[Value]):
 
     def elementwise(self, op: View, formula: Formula, operands: Sequence[Value]) -> Value:
         result = op.operation.result
-        return compute(shape_of(result), element_of(result), self.typed(op, operands), lambda math, *xs: formula(math, xs))
+        return compute(
+            shape_of(result), element_of(result), self.typed(op, operands), lambda math, *xs: formula(math, xs)
+        )
 
     def foreign(self, op: ir.OpView) -> Sequence[Value]:
         """An op of another dialect is kept, if it does not touch our types."""
+        if any(map(mentions_migraphx, nested(op.operation))):
+            raise self.missing(op)
         copy = op.operation.clone()
         for inner in nested(copy.operation):
-            if any(isinstance(decode_type(x.type), migraphx.Shaped) for x in (*inner.operands, *inner.results)):
-                raise self.missing(op)
             for i, operand in enumerate(inner.operands):
                 inner.operands[i] = self.values.get(operand, operand)
         return list(copy.operation.results)
@@ -115,7 +132,9 @@ class ToLinalg(LinalgSkeleton[Value]):
         data, type_ = op.value.source, encode_type(tensor(shape, element))
         if data.type != type_:
             held = dense_array(data)
-            data = ir.DenseElementsAttr.get(held.view(f"u{held.itemsize}").copy(), type=encode_type(element), shape=list(shape))
+            data = ir.DenseElementsAttr.get(
+                held.view(f"u{held.itemsize}").copy(), type=encode_type(element), shape=list(shape)
+            )
         return value("arith.constant", [], type_, value=data)
 
     def mlir_as_logical_shape(self, op: migraphx.MlirAsLogicalShapeOp, in_: Value) -> Value:
@@ -148,9 +167,16 @@ class ToLinalg(LinalgSkeleton[Value]):
 
         def body(index: Value) -> Value:
             before, after = map(position, range(axis)), map(position, range(axis + rank, len(shape)))
-            return value("tensor.extract", [data, *before, value("arith.index_cast", [index], "index"), *after], element_of(data))
+            return value(
+                "tensor.extract", [data, *before, value("arith.index_cast", [index], "index"), *after], element_of(data)
+            )
 
-        return tabulate(shape, element_of(data), [(checked_indices(op, indices, shape_of(data)[axis]), dimensions(rank, axis))], body)
+        return tabulate(
+            shape,
+            element_of(data),
+            [(checked_indices(op, indices, shape_of(data)[axis]), dimensions(rank, axis))],
+            body,
+        )
 
     def scatter_none(self, op: migraphx.ScatterNoneOp, data: Value, indices: Value, updates: Value) -> Value:
         axis = op.axis % len(shape_of(data))
@@ -159,7 +185,9 @@ class ToLinalg(LinalgSkeleton[Value]):
     def reduction(self, op: Reduction, input: Value, function: str, count: int = 1) -> Value:
         shape, element = op.output_type.shape, op.output_type.element
         total = [(reduced(input, element, op.axes, function), working(element))]
-        return compute(shape, element, total, lambda math, x: x if count == 1 else math.apply("div", x, math.constant(count)))
+        return compute(
+            shape, element, total, lambda math, x: x if count == 1 else math.apply("div", x, math.constant(count))
+        )
 
     def reduce_sum(self, op: migraphx.ReduceSumOp, input: Value) -> Value:
         return self.reduction(op, input, "add")
@@ -192,7 +220,9 @@ class ToLinalg(LinalgSkeleton[Value]):
 
         return compute(op.output_type.shape, element, self.typed(op, [input, scale, bias]), formula)
 
-    def dequantizelinear(self, op: migraphx.DequantizelinearOp, input: Value, scale: Value, bias: Value | None) -> Value:
+    def dequantizelinear(
+        self, op: migraphx.DequantizelinearOp, input: Value, scale: Value, bias: Value | None
+    ) -> Value:
         element = op.output_type.element
 
         def formula(math: ArithBuilder, x: Scalar[Value], step: Scalar[Value], *zero: Scalar[Value]) -> Scalar[Value]:
@@ -214,25 +244,36 @@ class ToLinalg(LinalgSkeleton[Value]):
             return ArithBuilder(target).convert(nibble, Type("ui4" if source.is_unsigned else "si4"), target)
 
         index = [d for d in dimensions(len(shape) + 1) if d != f"d{axis + 1}"]
-        return reshape(tabulate((*shape[: axis + 1], 2, *shape[axis + 1 :]), target, [(in_, index)], body), op.out_type.shape)
+        return reshape(
+            tabulate((*shape[: axis + 1], 2, *shape[axis + 1 :]), target, [(in_, index)], body), op.out_type.shape
+        )
 
     def product(self, a: Value, b: Value, element: Type) -> Value:
         """Of [..., M, K] and [..., K, N]. If `b` has no batch, that of `a` becomes more rows."""
         (*batch, m, k), n = shape_of(a), shape_of(b)[-1]
         groups = prod(shape_of(b)[:-2])
         rows = m * prod(batch) if groups == 1 else m
-        return reshape(self.anchors.gemm(reshape(a, [groups, rows, k]), reshape(b, [groups, k, n]), signless(element)), [*batch, m, n])
+        return reshape(
+            self.anchors.gemm(reshape(a, [groups, rows, k]), reshape(b, [groups, k, n]), signless(element)),
+            [*batch, m, n],
+        )
 
     def dot(self, op: migraphx.DotOp, in_a: Value, in_b: Value) -> Value:
         return self.product(in_a, in_b, op.output_type.element)
 
-    def quant_dot(self, op: migraphx.QuantDotOp, in_a: Value, in_b: Value, scaleA: Value | None, scaleB: Value | None) -> Value:
+    def quant_dot(
+        self, op: migraphx.QuantDotOp, in_a: Value, in_b: Value, scaleA: Value | None, scaleB: Value | None
+    ) -> Value:
         def formula(math: ArithBuilder, x: Scalar[Value], scale: Scalar[Value]) -> Scalar[Value]:
             return math.apply("mul", x, math.cast(scale, Type("f8E8M0FNU")))
 
         def scaled(x: Value, scale: Value | None) -> Value:
             """bf16 holds a 4-bit float times a power of two exactly."""
-            return x if scale is None else compute(shape_of(x), Type("bf16"), [(v, element_of(v)) for v in (x, scale)], formula)
+            return (
+                x
+                if scale is None
+                else compute(shape_of(x), Type("bf16"), [(v, element_of(v)) for v in (x, scale)], formula)
+            )
 
         return self.product(scaled(in_a, scaleA), scaled(in_b, scaleB), op.output_type.element)
 
@@ -245,8 +286,13 @@ class ToLinalg(LinalgSkeleton[Value]):
         access = padded, [f"d{2 + spatial}", f"d0 * {channels} + d1", *pixel]
         patches = tensors.rearranged(access, (groups, channels, *taps, batch, *lengths))
         depth = channels * prod(taps)
-        left, right = reshape(weights, [groups, filters, depth]), reshape(patches, [groups, depth, batch * prod(lengths)])
-        result = reshape(self.anchors.gemm(left, right, signless(op.output_type.element)), [groups * filters, batch, *lengths])
+        left, right = (
+            reshape(weights, [groups, filters, depth]),
+            reshape(patches, [groups, depth, batch * prod(lengths)]),
+        )
+        result = reshape(
+            self.anchors.gemm(left, right, signless(op.output_type.element)), [groups * filters, batch, *lengths]
+        )
         return tensors.transpose(result, [1, 0, *range(2, 2 + spatial)])
 
     def convolution(self, op: Convolution, input: Value, filter: Value) -> Value:
@@ -289,7 +335,9 @@ class ToLinalg(LinalgSkeleton[Value]):
         element = element_of(op.queries) if element_of(op.queries).is_float else Type("i32")
         scores = self.product(queries, keys, element)
         if len((block := op.preSoftmaxBody.blocks[0]).arguments):
-            [scores] = self.lower_block(block, [reshape(scores, shape_of(block.arguments[0])), *preSoftmaxElemWiseInputs])
+            [scores] = self.lower_block(
+                block, [reshape(scores, shape_of(block.arguments[0])), *preSoftmaxElemWiseInputs]
+            )
             scores, element = reshape(scores, (*lead, rows, chunk)), element_of(scores)
         softmax_type = op.softmaxType or op.result_type.element
         scores = converted(converted(scores, element, softmax_type), softmax_type, F32)
@@ -317,9 +365,3 @@ class ToLinalg(LinalgSkeleton[Value]):
         parts = [(top, F32), (total, F32)]
         lse = compute(shape_of(top), softmax_type, parts, lambda math, m, t: math.apply("add", m, math.apply("log", t)))
         return reshape(result, op.result_type.shape), reshape(lse, shape_of(op.lse))
-
-
-def nested(op: ir.Operation) -> list[ir.Operation]:
-    """`op` and all the ops inside it."""
-    inner = (child.operation for region in op.regions for block in region.blocks for child in block.operations)
-    return [op, *(found for child in inner for found in nested(child))]

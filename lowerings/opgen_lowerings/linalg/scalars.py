@@ -17,7 +17,23 @@ FLOAT_OPS = {
     "max": "arith.maximumf", "min": "arith.minimumf", "abs": "math.absf", "pow": "math.powf", "round": "math.roundeven",
     **{name: f"math.{name}" for name in ("ceil", "floor", "erf", "exp", "log", "rsqrt", "sqrt", "tanh")},
 }  # fmt: skip
-FLOAT_PREDICATES = ("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno")
+FLOAT_PREDICATES = (
+    "false",
+    "oeq",
+    "ogt",
+    "oge",
+    "olt",
+    "ole",
+    "one",
+    "ord",
+    "ueq",
+    "ugt",
+    "uge",
+    "ult",
+    "ule",
+    "une",
+    "uno",
+)
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
@@ -97,7 +113,10 @@ class ArithBuilder(Arithmetic[ir.Value]):
             return value if source.width == target.width else op(name, [value], signless(target))
         if source != working(source):
             wide = working(source)
-            value, source = op("arith.extf", [value], wide) if source.is_float else self.convert(value, source, wide), wide
+            value, source = (
+                op("arith.extf", [value], wide) if source.is_float else self.convert(value, source, wide),
+                wide,
+            )
         if target.is_integer:
             return saturated(value, source, target)
         if source != working(target):
@@ -113,7 +132,9 @@ class ArithBuilder(Arithmetic[ir.Value]):
             return select(*operands)
         sign = "u" if element.is_unsigned else "s"
         if function in COMPARISONS:
-            prefix = ("u" if function == "ne" else "o") if element.is_float else "" if function in ("eq", "ne") else sign
+            prefix = (
+                ("u" if function == "ne" else "o") if element.is_float else "" if function in ("eq", "ne") else sign
+            )
             return compare(prefix + function, *operands)
         if element.is_float:
             return op(FLOAT_OPS[function], operands, element)

@@ -27,7 +27,9 @@ def empty(shape: Sequence[int], element: str) -> ir.Value:
 
 def filled(shape: Sequence[int], element: str, number: float) -> ir.Value:
     type_ = encode_type(tensor(shape, signless(element)))
-    return value("arith.constant", [], type_, value=ir.DenseElementsAttr.get_splat(type_, number_attribute(number, element)))
+    return value(
+        "arith.constant", [], type_, value=ir.DenseElementsAttr.get_splat(type_, number_attribute(number, element))
+    )
 
 
 def generic(inputs: Sequence[Access], output: Access, loops: int, body: Body) -> ir.Value:
@@ -48,7 +50,9 @@ def generic(inputs: Sequence[Access], output: Access, loops: int, body: Body) ->
 
 def tabulate(shape: Ints, element: str, inputs: Sequence[Access], body: Body) -> ir.Value:
     """A tensor that has `body` of the inputs' scalars at each position."""
-    return generic(inputs, (empty(shape, element), dimensions(len(shape))), len(shape), lambda *scalars: body(*scalars[:-1]))
+    return generic(
+        inputs, (empty(shape, element), dimensions(len(shape))), len(shape), lambda *scalars: body(*scalars[:-1])
+    )
 
 
 def stretched(x: ir.Value, shape: Ints) -> Access:
@@ -77,7 +81,9 @@ def broadcast(x: ir.Value, shape: Ints) -> ir.Value:
 def transpose(x: ir.Value, order: Sequence[int]) -> ir.Value:
     if list(order) == sorted(order):
         return x
-    return rearranged((x, [f"d{list(order).index(i)}" for i in range(len(order))]), tuple(shape_of(x)[i] for i in order))
+    return rearranged(
+        (x, [f"d{list(order).index(i)}" for i in range(len(order))]), tuple(shape_of(x)[i] for i in order)
+    )
 
 
 def reshape(x: ir.Value, shape: Sequence[int]) -> ir.Value:
@@ -95,7 +101,13 @@ def reshape(x: ir.Value, shape: Sequence[int]) -> ir.Value:
     if before != middle:
         x = value("tensor.collapse_shape", [x], tensor(middle, element), reassociation=groups(len(before)))
     if tuple(shape) != middle:
-        x = value("tensor.expand_shape", [x], tensor(shape, element), reassociation=groups(len(shape)), static_output_shape=array(shape))
+        x = value(
+            "tensor.expand_shape",
+            [x],
+            tensor(shape, element),
+            reassociation=groups(len(shape)),
+            static_output_shape=array(shape),
+        )
     return x
 
 
@@ -110,7 +122,11 @@ def window_attributes(window: Sequence[slice], operands: int) -> dict[str, str]:
 
 def extract_slice(x: ir.Value, window: Sequence[slice]) -> ir.Value:
     shape = tuple(part.stop - part.start for part in window)
-    return x if shape == shape_of(x) else value("tensor.extract_slice", [x], tensor(shape, element_of(x)), **window_attributes(window, 1))
+    return (
+        x
+        if shape == shape_of(x)
+        else value("tensor.extract_slice", [x], tensor(shape, element_of(x)), **window_attributes(window, 1))
+    )
 
 
 def insert_slice(update: ir.Value, into: ir.Value, window: Sequence[slice], **attributes: str) -> ir.Value:
@@ -126,4 +142,6 @@ def pad(x: ir.Value, before: Sequence[int], after: Sequence[int], steps: Sequenc
     if shape != shape_of(x):
         window = [slice(low, low + n, step) for low, n, step in zip(lows, inner, steps, strict=True)]
         x = insert_slice(x, filled(shape, element_of(x), 0), window)
-    return extract_slice(x, [slice(-min(low, 0), n + min(high, 0)) for low, n, high in zip(before, shape, after, strict=True)])
+    return extract_slice(
+        x, [slice(-min(low, 0), n + min(high, 0)) for low, n, high in zip(before, shape, after, strict=True)]
+    )

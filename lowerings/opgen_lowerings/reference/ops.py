@@ -22,6 +22,7 @@ from opgen_lowerings.shapes import element_of, integer_range, placement, shape_o
 
 Convolution = migraphx.ConvolutionOp | migraphx.QuantConvolutionOp
 F64 = Type("f64")
+EVERY: Any = slice(None)
 
 
 def wide(x: Array) -> Array:
@@ -76,18 +77,18 @@ class Reference(ReferenceSkeleton[Array]):
     multibroadcast = broadcast
 
     def slice(self, op: migraphx.SliceOp, input: Array) -> Array:
-        return input[*window(op), ...]
+        return np.asarray(input[tuple(window(op))])
 
     def insert_slice(self, op: migraphx.InsertSliceOp, update: Array, input: Array) -> Array:
         result = input.copy()
-        result[*window(op), ...] = update
+        result[tuple(window(op))] = update
         return result
 
     def gather(self, op: migraphx.GatherOp, data: Array, indices: Array) -> Array:
         return np.asarray(np.take(data, checked(op, indices, data.shape[op.axis]), op.axis))
 
     def scatter_none(self, op: migraphx.ScatterNoneOp, data: Array, indices: Array, updates: Array) -> Array:
-        position = list(np.indices(updates.shape))
+        position: list[Array] = [*np.indices(updates.shape, sparse=True)]
         position[op.axis] = checked(op, indices, data.shape[op.axis])
         result = data.copy()
         if updates.size:
@@ -125,7 +126,9 @@ class Reference(ReferenceSkeleton[Array]):
         total = quotient if bias is None else quotient + bias.astype(real)
         return convert(np.clip(wide(total), -largest, largest), F64, element)
 
-    def dequantizelinear(self, op: migraphx.DequantizelinearOp, input: Array, scale: Array, bias: Array | None) -> Array:
+    def dequantizelinear(
+        self, op: migraphx.DequantizelinearOp, input: Array, scale: Array, bias: Array | None
+    ) -> Array:
         element = op.output_type.element
         real = DTYPES[working(element)]
         value = convert(input, element_of(op.input), working(element))
@@ -158,7 +161,9 @@ class Reference(ReferenceSkeleton[Array]):
         total = np.zeros((batch, op.group, filters // op.group, np.prod(lengths)))
         for tap in product(*map(range, filter.shape[2:])):
             under = padded[:, :, *under_tap(op, tap, lengths)]
-            total += weights[..., *tap] @ under.reshape(batch, op.group, filter.shape[1], total.shape[-1])
+            total += weights[EVERY, EVERY, EVERY, *tap] @ under.reshape(
+                batch, op.group, filter.shape[1], total.shape[-1]
+            )
         return accumulated(total.reshape(op.output_type.shape), op.output_type.element)
 
     quant_convolution = convolution
@@ -170,7 +175,7 @@ class Reference(ReferenceSkeleton[Array]):
         weights = wide(filter).reshape(op.group, len(filter) // op.group, *filter.shape[1:])
         grouped = wide(input).reshape(batch, op.group, len(filter) // op.group, np.prod(input.shape[2:]))
         for tap in product(*map(range, filter.shape[2:])) if input.size else ():
-            spread = weights[..., *tap].swapaxes(1, 2) @ grouped
+            spread = weights[EVERY, EVERY, EVERY, *tap].swapaxes(1, 2) @ grouped
             total[:, :, *under_tap(op, tap, input.shape[2:])] += spread.reshape(batch, channels, *input.shape[2:])
         kept = (np.s_[start : start + n] for start, n in zip(before, lengths, strict=True))
         return accumulated(total[:, :, *kept], op.output_type.element)
@@ -194,7 +199,9 @@ class Reference(ReferenceSkeleton[Array]):
 
         scores = chunked(accumulated(wide(queries) @ wide(keys), first if first.is_float else Type("i32")))
         if len((body := op.preSoftmaxBody.blocks[0]).arguments):
-            [scores] = self.lower_block(body, [scores if op.splitKV else scores[..., 0, :, :], *preSoftmaxElemWiseInputs])
+            [scores] = self.lower_block(
+                body, [scores if op.splitKV else scores[..., 0, :, :], *preSoftmaxElemWiseInputs]
+            )
             scores = scores if op.splitKV else scores[..., None, :, :]
         softmax_type = op.softmaxType or op.result_type.element
         i, j = np.indices((queries.shape[-2], keys.shape[-1]))
@@ -213,7 +220,9 @@ class Reference(ReferenceSkeleton[Array]):
         return convert(result, F64, op.result_type.element).reshape(op.result_type.shape), lse
 
 
-def under_tap(op: Convolution | migraphx.BackwardsDataConvolutionOp, tap: Sequence[int], lengths: Sequence[int]) -> list[slice]:
+def under_tap(
+    op: Convolution | migraphx.BackwardsDataConvolutionOp, tap: Sequence[int], lengths: Sequence[int]
+) -> list[slice]:
     """The positions of the padded image that one tap of the filter meets."""
     steps = zip(tap, op.dilation, op.stride, lengths, strict=True)
     return [slice(t * d, t * d + s * (n - 1) + 1, s) for t, d, s, n in steps]

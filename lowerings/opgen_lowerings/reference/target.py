@@ -71,8 +71,12 @@ class ReferenceKernel(Kernel):
             steps = {tolerance.step for tolerance in inputs} - {"none"}
             if steps or rounds or computes or inputs:
                 last = steps <= {"last"} and moves if steps else rounds
-                known |= dict.fromkeys(op.results, Tolerance(relative, "last" if last else "earlier" if steps else "none"))
-        return [known.get(value, Tolerance()) for value in self.block.operations[len(self.block.operations) - 1].operands]
+                known |= dict.fromkeys(
+                    op.results, Tolerance(relative, "last" if last else "earlier" if steps else "none")
+                )
+        return [
+            known.get(value, Tolerance()) for value in self.block.operations[len(self.block.operations) - 1].operands
+        ]
 
 
 class ReferenceTarget:

@@ -38,8 +38,8 @@ class Inbound(Translator):
         self.names: dict[str, str] = {}
         """An alias for each distinct type, since MLIR resolves an alias much faster than it parses a type."""
         self.plain_types: dict[tuple[type[Type], str], str] = {}
-        self.shifted = False
-        """Whether some op may have left its column."""
+        self.shifted: list[int] = []
+        """The offsets after which an op may have left its column."""
 
     def translate(self) -> str:
         self.end = 0
@@ -127,18 +127,22 @@ class Inbound(Translator):
         if not (match := compiled(definition.plain).match(self.text, self.end)):
             return False
         operands, attributes, *types = match.groups("")
-        aliases, known = [], self.plain_types
+        known, aliases = self.plain_types, []
         for port, text in zip(definition.ports, types, strict=True):
-            if not (alias := known.get((port.cls, text))):
-                self.position, failures = self.text.index(text, start), len(self.failures)
-                alias = self.spell(self.type(port.cls))
-                if len(self.failures) == failures:
-                    known[port.cls, text] = alias
-            aliases.append(alias)
+            aliases.append(known.get((port.cls, text)) or self.first_sight(port.cls, text, start))
         self.last, self.end = definition, match.end()
         result = aliases.pop()
-        self.edits.append((start, self.end, f'"{definition.name}"({operands}){attributes}:({",".join(aliases)})->{result}'))
+        self.edits.append(
+            (start, self.end, f'"{definition.name}"({operands}){attributes}:({",".join(aliases)})->{result}')
+        )
         return True
+
+    def first_sight(self, cls: type[Type], text: str, op_start: int) -> str:
+        self.position, failures = self.text.index(text, op_start), len(self.failures)
+        alias = self.spell(self.type(cls))
+        if len(self.failures) == failures:
+            self.plain_types[cls, text] = alias
+        return alias
 
     def close_region(self, terminator: str, offset: int) -> None:
         if self.last is None or self.last.name != terminator:
@@ -154,7 +158,7 @@ class Inbound(Translator):
         elif len(text) <= end - start:
             text = text.ljust(end - start)
         elif not LINE_END.match(self.text, end):
-            self.shifted = True
+            self.shifted.append(end)
         self.edits.append((start, end, text))
 
     @cached_property

@@ -60,7 +60,9 @@ class Outbound(Translator):
         op = read_generic(self, definition)
         if self.generic:
             text = write_generic(definition, op)
-        elif implicit and not op.attributes and not any(op.operands) and not TRAILING_LOCATION.match(self.text, self.end):
+        elif (
+            implicit and not op.attributes and not any(op.operands) and not TRAILING_LOCATION.match(self.text, self.end)
+        ):
             start, text = self.text.rindex("\n", 0, start), ""
         else:
             text = definition.name + definition.print(op)

@@ -154,7 +154,7 @@ class Reader:
         if self.peek("("):
             self.brackets()
             self.expect("->")
-            _ = self.brackets() if self.peek("(") else self.type()
+            (self.brackets if self.peek("(") else self.type)()
         else:
             name = self.token(TYPE_NAME, "a type")
             if name in self.declared:

@@ -86,7 +86,8 @@ class Translator(Reader):
 
     def result(self) -> str:
         self.edits.sort()
-        pieces, done, text = [], 0, self.text
+        pieces: list[str] = []
+        done, text = 0, self.text
         for start, end, replacement in self.edits:
             pieces += (text[done:start], replacement)
             done = end

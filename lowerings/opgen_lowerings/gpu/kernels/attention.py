@@ -14,12 +14,12 @@ from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined
 from opgen_lowerings.fusion.expr import Expr, loads, nodes, size_in_bytes
 from opgen_lowerings.fusion.kernels import Kernel
-from opgen_lowerings.fusion.scalars import TRUE, both, const, is_float, make, select, value_of
+from opgen_lowerings.fusion.scalars import TRUE, both, const, is_float, select, value_of
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.kernels.gemm import LEAST_WORK_FOR_TMA, alike
-from opgen_lowerings.gpu.spelling import LOG2_E, dtype, grouped, zeros
-from opgen_lowerings.gpu.tiling import Placement, Tiling, ceil_div, power_above
+from opgen_lowerings.gpu.spelling import LOG2_E, dtype, zeros
+from opgen_lowerings.gpu.tiling import Placement, Tiling, power_above
 
 
 class Tiles(NamedTuple):
@@ -34,8 +34,12 @@ def prepare(kernel: Kernel) -> Kernel:
     q, k = alike(kernel.operands["q"], kernel.operands["k"])
     kernel = refined(kernel.with_operands(q=q, k=k))
     if kernel.extent("m") < 64:
-        shared = tuple(v for v in kernel.axes["batch"] if v not in kernel.operands["k"].vars | kernel.operands["v"].vars)
-        kernel = kernel.substituted({}, batch=tuple(v for v in kernel.axes["batch"] if v not in shared), m=shared + kernel.axes["m"])
+        shared = tuple(
+            v for v in kernel.axes["batch"] if v not in kernel.operands["k"].vars | kernel.operands["v"].vars
+        )
+        kernel = kernel.substituted(
+            {}, batch=tuple(v for v in kernel.axes["batch"] if v not in shared), m=shared + kernel.axes["m"]
+        )
     kernel = arranged(kernel, "batch", addresses(kernel.operands["k"]))
     for name in ("m", "n", "keys", "depth"):
         kernel = joined(kernel, name, kernel.axes[name])
@@ -43,7 +47,9 @@ def prepare(kernel: Kernel) -> Kernel:
 
 
 def head_blocks(kernel: Kernel) -> tuple[int, int]:
-    return max(32 if kernel.operands["q"].type == "i8" else 16, power_above(kernel.extent("depth"))), max(16, power_above(kernel.extent("n")))
+    return max(32 if kernel.operands["q"].type == "i8" else 16, power_above(kernel.extent("depth"))), max(
+        16, power_above(kernel.extent("n"))
+    )
 
 
 def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
@@ -56,7 +62,9 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
     for block in (128, 64, 32, 16)[rows > 32 or size == 4 :]:
         for stages in (3, 2) if architecture.is_nvidia else (1,):
             needed = stages * block * (size * (depth + width) + rows * per_score) + rows * size * (depth + block)
-            if needed <= architecture.shared_bytes * (0.9 if rows < 64 else 0.55) and block <= max(16, power_above(keys)):
+            if needed <= architecture.shared_bytes * (0.9 if rows < 64 else 0.55) and block <= max(
+                16, power_above(keys)
+            ):
                 return Tiles(rows, block, 8 if rows * width > 64 * 128 else 4, stages, tma)
     return Tiles(16, 16, 4, 1, False)
 
@@ -92,11 +100,13 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     operands, (depth_block, width_block) = kernel.operands, head_blocks(kernel)
     blocks = {"batch": 1, "m": tiles.m, "keys": tiles.keys, "depth": depth_block, "n": width_block}
     batch, m, keys, depth, n = (Tiling.flat(name, kernel.axes[name], block) for name, block in blocks.items())
-    body.summary = f"Attention of {kernel.extent('batch')} x {kernel.extent('m')} queries to {kernel.extent('keys')} keys, in tiles of {tiles.m} x {tiles.keys}."
+    body.summary = f"Attention over {kernel.sizes('batch', 'm', 'keys')}, in tiles of {tiles.m} x {tiles.keys}."
     body.options |= {"num_warps": tiles.warps, "num_stages": tiles.stages}
     zero, (group, place) = index.number(0), body.program(batch.count, m.count)
     outer, row = batch.at(group, zero), m.at(index.linear([(place, -1)], m.count - 1), body.lane("row", tiles.m, 0))
-    along_q, along_k = (depth.at(zero, body.lane(name, depth_block, i)) for name, i in (("depth_of_q", 1), ("depth_of_k", 0)))
+    along_q, along_k = (
+        depth.at(zero, body.lane(name, depth_block, i)) for name, i in (("depth_of_q", 1), ("depth_of_k", 0))
+    )
     column = n.at(zero, body.lane("column", width_block, 1))
     key_lanes = body.lane("key", tiles.keys, 1), body.lane("key_of_v", tiles.keys, 0)
     sums, value_type = "f32" if is_float(operands["q"].type) else "i32", operands["v"].type
@@ -112,15 +122,18 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
             key, key_of_v = (keys.at(block, lane) for lane in key_lanes)
             k = body.factor(operands["k"], [outer, along_k, key], along_k, tiles.tma)
             body.fill("product", sums, body.assign("scores", body.dot("query", k, "None", operands["q"].type)))
-            scores, test = body.prepared([score, keep], [outer, row, key])
-            scores = select(both(test, key.inside), scores, const(-inf, "f32")) if masked else scores
-            scores = body.assign("scores", body.block_of(scores, [row, key]))
+            tile, test = body.prepared([score, keep], [outer, row, key])
+            tile = select(both(test, key.inside), tile, const(-inf, "f32")) if masked else tile
+            scores = body.assign("scores", body.block_of(tile, [row, key]))
             body.line(f"new_top = tl.maximum(top, tl.max({scores}, 1){f' * {scale}' * bool(scale)})")
-            body.line('shift = tl.where(new_top == float("-inf"), 0.0, new_top)' if masked or not scale else "shift = new_top")
+            body.line(
+                'shift = tl.where(new_top == float("-inf"), 0.0, new_top)' if masked or not scale else "shift = new_top"
+            )
             if scale:
                 body.line(f"weights, shrink = tl.exp2({scores} * {scale} - shift[:, None]), tl.exp2(top - shift)")
             else:
-                body.line(f"weights, shrink = tl.exp2(({scores} - shift[:, None]) * {LOG2_E}), tl.exp2((top - shift) * {LOG2_E})")
+                body.line(f"weights = tl.exp2(({scores} - shift[:, None]) * {LOG2_E})")
+                body.line(f"shrink = tl.exp2((top - shift) * {LOG2_E})")
             body.line("total, top = total * shrink + tl.sum(weights, 1), new_top")
             weights = "to_bf16(weights)" if value_type == "bf16" else f"weights.to({dtype(value_type)})"
             v = body.factor(operands["v"], [outer, key_of_v, column], key_of_v, tiles.tma)
@@ -140,7 +153,11 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     start = body.assign("start", f"{extreme('min', firsts[:1], count)} // {tiles.keys}") if firsts else "0"
     stop = body.assign("stop", f"tl.cdiv({extreme('max', stops, count)}, {tiles.keys})") if stops else str(keys.count)
     if not firsts and not others and count >= tiles.keys:
-        start = body.assign("whole", f"{extreme('min', stops, count)} // {tiles.keys}") if stops else str(count // tiles.keys)
+        start = (
+            body.assign("whole", f"{extreme('min', stops, count)} // {tiles.keys}")
+            if stops
+            else str(count // tiles.keys)
+        )
         sweep("0", start, masked=False)
     if start != stop:
         sweep(start, stop, masked=True)
@@ -151,6 +168,9 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     body.fill("total", "f32", "total[:, None]")
     body.fill("maximum", "f32", f"top[:, None] * {1 / LOG2_E}" if scale else "top[:, None]")
     for store in kernel.stores:
-        per_row = {node.attr for node in nodes([store.value]) if node.op == "hole"} <= {"total", "maximum"} and not store.offset.vars & set(n.variables)
+        per_row = {node.attr for node in nodes([store.value]) if node.op == "hole"} <= {
+            "total",
+            "maximum",
+        } and not store.offset.vars & set(n.variables)
         placements: list[Placement] = [outer, row] if per_row else [outer, row, column]
         body.store(store, placements, fast=tiles.tma and not per_row)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from opgen_lowerings.fusion.axes import addresses, arranged, joined
 from opgen_lowerings.fusion.kernels import Kernel
-from opgen_lowerings.fusion.scalars import negated, select, TRUE
+from opgen_lowerings.fusion.scalars import TRUE, select
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.tiling import Tiling, ceil_div, power_above
 
@@ -22,5 +22,6 @@ def emit(kernel: Kernel, body: Body) -> None:
         place = share.at(step, lane)
         holds, value = body.prepared(kernel.operands.values(), [place])
         holds = select(place.inside, holds, TRUE)
-        body.line(f"check({body.value(holds, frozenset())}, {body.value(value, frozenset())}, {kernel.message.replace(' {}', '')!r})")
+        operands = ", ".join(body.value(x, frozenset()) for x in (holds, value))
+        body.line(f"check({operands}, {kernel.message.replace(' {}', '')!r})")
     body.options["debug"] = True

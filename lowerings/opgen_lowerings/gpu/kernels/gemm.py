@@ -62,15 +62,22 @@ def prepare(kernel: Kernel) -> Kernel:
 
 def is_view(kernel: Kernel, operand: str, tilings: dict[str, Tiling]) -> bool:
     x = kernel.operands[operand]
-    return x.op == "load" and describe(x.attr, x.args[0], guard_of(x), [tilings[name] for name in SIDES[operand]]) is not None
+    return (
+        x.op == "load"
+        and describe(x.attr, x.args[0], guard_of(x), [tilings[name] for name in SIDES[operand]]) is not None
+    )
 
 
 def tiled(kernel: Kernel, tiles: Tiles) -> tuple[Kernel, dict[str, Tiling], set[str]]:
-    """The kernel's tilings, and the operands that come by descriptor. An axis keeps several variables only for those."""
+    """The tilings, and the operands that come by descriptor. An axis keeps several variables only for those."""
     blocks = {"m": tiles.m, "n": tiles.n, "k": tiles.k}
     boxes = {name: boxed(name, kernel.axes[name], block) for name, block in blocks.items()}
     snug = {name for name, box in boxes.items() if box.count <= 1.2 * ceil_div(kernel.extent(name), box.block)}
-    fast = {operand for operand, names in SIDES.items() if tiles.tma and snug >= set(names) and is_view(kernel, operand, boxes)}
+    fast = {
+        operand
+        for operand, names in SIDES.items()
+        if tiles.tma and snug >= set(names) and is_view(kernel, operand, boxes)
+    }
     for name in blocks.keys() - {name for operand in fast for name in SIDES[operand]}:
         kernel = joined(kernel, name, kernel.axes[name])
         boxes[name] = Tiling.flat(name, kernel.axes[name], blocks[name])
@@ -80,33 +87,70 @@ def tiled(kernel: Kernel, tiles: Tiles) -> tuple[Kernel, dict[str, Tiling], set[
 def shared_bytes(kernel: Kernel, tiles: Tiles) -> int:
     """Roughly: the pipeline's operands, and the largest result on its way out."""
     width = max(size_in_bytes(x.type) for x in kernel.operands.values())
-    loaded = [sum(size_in_bytes(n.type) for n in loads([x]) if n.vars & set(kernel.axes["k"])) for x in kernel.operands.values()]
+    loaded = [
+        sum(size_in_bytes(n.type) for n in loads([x]) if n.vars & set(kernel.axes["k"]))
+        for x in kernel.operands.values()
+    ]
     operands = tiles.k * (tiles.m * max(width, loaded[0]) + tiles.n * max(width, loaded[1]))
-    return tiles.stages * operands + tiles.m * tiles.n * max(size_in_bytes(store.buffer.type) for store in kernel.stores)
+    return tiles.stages * operands + tiles.m * tiles.n * max(
+        size_in_bytes(store.buffer.type) for store in kernel.stores
+    )
 
 
 def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
     batch, m, n, k = (kernel.extent(name) for name in ("batch", "m", "n", "k"))
     if "halves" in kernel.axes:
-        return Tiles(64, min(64, max(16, power_above(n))), min(64, power_above(k)), 4, 3, tma=False)
+        # Up to 16 columns, two warps with the synchronous matrix instruction beat a warp group.
+        depth = min(64, power_above(k))
+        if n <= 16:
+            return Tiles(32, 16, depth, 2, 3, tma=False, unroll=2 - ceil_div(k, depth) % 2)
+        return Tiles(64, min(64, power_above(n)), depth, 4, 4 if architecture.is_nvidia else 2, tma=False)
     width = size_in_bytes(kernel.operands["a"].type)
     tma = architecture.has_tma and batch * m * n * k >= LEAST_WORK_FOR_TMA and width < 4
     depth = max(32 // min(width, 2), min(128 // width, power_above(k)))
-    shapes = [(128, 256), (256, 128)] * tma + [(128, 128), (128, 64), (64, 128), (64, 64), (64, 32), (32, 64), (32, 32), (16, 64), (64, 16), (16, 32), (32, 16), (16, 16)]
+    shapes = [(128, 256), (256, 128)] * tma + [
+        (128, 128),
+        (128, 64),
+        (64, 128),
+        (64, 64),
+        (64, 32),
+        (32, 64),
+        (32, 32),
+        (16, 64),
+        (64, 16),
+        (16, 32),
+        (32, 16),
+        (16, 16),
+    ]
 
     def cost(shape: tuple[int, int]) -> float:
         """Waves of tiles, each bound by its multiplications or by its loads."""
         rows, columns = shape
         waves = ceil_div(batch * ceil_div(m, rows) * ceil_div(n, columns), architecture.processors)
-        return waves * (max(rows, 64) * columns + 32 * (rows + columns) + (rows * columns * 300 // k if rows * columns > 128 * 128 else 0))
+        return waves * (
+            max(rows, 64) * columns
+            + 32 * (rows + columns)
+            + (rows * columns // 4 if rows * columns > 128 * 128 and k < 512 else 0)
+        )
 
     for rows, columns in sorted(shapes, key=cost):
         for stages in (5, 4, 3, 2) if architecture.is_nvidia else (2, 1):
-            tiles = Tiles(rows, columns, depth, 8 if rows * columns * max(width, 2) > 128 * 128 * 2 else 4, stages, 1, tma)
+            deeper = depth * (2 if rows * columns <= 64 * 64 and k >= 8 * depth else 1)
+            tiles = Tiles(
+                rows,
+                columns,
+                deeper // (2 if width == 4 and deeper > 16 else 1),
+                8 if rows * columns > 128 * 128 else 4,
+                stages,
+                1,
+                tma,
+            )
             if tma and len(tiled(kernel, tiles)[2]) == 2:
                 if shared_bytes(kernel, tiles) <= architecture.shared_bytes - 2048 and stages > 2:
                     return tiles
-            elif stages <= 3 and rows * columns <= 128 * 128 and shared_bytes(kernel, tiles) <= architecture.shared_bytes:
+            elif (
+                stages <= 3 and rows * columns <= 128 * 128 and shared_bytes(kernel, tiles) <= architecture.shared_bytes
+            ):
                 return tiles
     return Tiles(16, 16, depth, 4, 1, 1, False)
 
@@ -115,8 +159,8 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     kernel, tilings, fast = tiled(kernel, tiles)
     batch, m, n, k = Tiling.flat("batch", kernel.axes["batch"], 1), *tilings.values()
     halves = Tiling.flat("halves", kernel.axes.get("halves", ()), 1)
-    sizes = " x ".join(str(kernel.extent(name)) for name in ("batch", "m", "n", "k"))
-    body.summary = f"A product of {sizes} (batch, m, n, k), in tiles of {tiles.m} x {tiles.n} x {tiles.k}."
+    sizes = kernel.sizes("batch", "m", "n", "k")
+    body.summary = f"A product of {sizes}, in tiles of {tiles.m} x {tiles.n} x {tiles.k}."
     body.options |= {"num_warps": tiles.warps, "num_stages": tiles.stages}
     group = max(size for size in range(1, 9) if m.count % size == 0 and (size <= 4 or m.count % 4))
     counts = batch.count, m.count // group, n.count, group
@@ -144,7 +188,9 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     total = batch.count * m.count * n.count
     if len(fast) == 2 and tiles.per_processor and total > body.architecture.processors * tiles.per_processor:
         body.programs, body.per_processor = total, tiles.per_processor
-        with body.loop("tile", total, f"tl.range(tl.program_id(0), {total}, tl.num_programs(0), flatten=True)") as place:
+        with body.loop(
+            "tile", total, f"tl.range(tl.program_id(0), {total}, tl.num_programs(0), flatten=True)"
+        ) as place:
             tile(index.unflatten(place, counts))
     else:
         tile(body.program(*counts))

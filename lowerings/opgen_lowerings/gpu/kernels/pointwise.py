@@ -37,7 +37,9 @@ def prepare(kernel: Kernel) -> Kernel:
     while len(order := kernel.axes["rows"]) > 1 and order[-1].extent < SHORT_LINE and not across(kernel):
         kernel = joined(kernel, "rows", order[-2:])
     rest, columns, rows = order[:-1], order[-1:], across(kernel)
-    kernel = kernel.substituted({}, outer=tuple(v for v in rest if rows and v not in rows), rows=rows or rest, columns=columns)
+    kernel = kernel.substituted(
+        {}, outer=tuple(v for v in rest if rows and v not in rows), rows=rows or rest, columns=columns
+    )
     return joined(kernel, "rows", kernel.axes["rows"])
 
 
@@ -53,9 +55,17 @@ def across(kernel: Kernel) -> tuple[Expr, ...]:
 def staged_lookup(node: Expr, column: Expr) -> Expr | None:
     """The index of a load that picks, for each column, from one line of memory that is mostly used."""
     for atom, scale in index.terms_of(node.args[0])[0].items() if len(node.args) == 1 else ():
-        if atom.op == "clamp" and scale == 1 and atom.vars == {column} and column not in index.add(node.args[0], atom, -1).vars:
+        if (
+            atom.op == "clamp"
+            and scale == 1
+            and atom.vars == {column}
+            and column not in index.add(node.args[0], atom, -1).vars
+        ):
             length = atom.high + 1
-            fits = 256 <= length <= 4 * column.extent and max(length, column.extent) * size_in_bytes(node.type) <= LONGEST_STAGED_BYTES
+            fits = (
+                256 <= length <= 4 * column.extent
+                and max(length, column.extent) * size_in_bytes(node.type) <= LONGEST_STAGED_BYTES
+            )
             return atom if fits and node.type != "i1" else None
     return None
 
@@ -83,12 +93,17 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
 
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     outer = Tiling.flat("outer", kernel.axes["outer"], 1)
-    rows, columns = Tiling.flat("rows", kernel.axes["rows"], tiles.rows), Tiling.flat("columns", kernel.axes["columns"], tiles.columns)
-    body.summary = f"A map over {kernel.extent('outer') * kernel.extent('rows')} x {kernel.extent('columns')}, in tiles of {tiles.rows} x {tiles.columns}."
+    rows, columns = (
+        Tiling.flat("rows", kernel.axes["rows"], tiles.rows),
+        Tiling.flat("columns", kernel.axes["columns"], tiles.columns),
+    )
+    body.summary = f"A map over {kernel.sizes('outer', 'rows', 'columns')}, in tiles of {tiles.rows} x {tiles.columns}."
     body.options["num_warps"] = tiles.warps
     places = body.program(outer.count, rows.count, columns.count)
     lanes = index.number(0), body.lane("row", tiles.rows, 0), body.lane("column", tiles.columns, 1)
-    placements = [tiling.at(place, lane) for tiling, place, lane in zip((outer, rows, columns), places, lanes, strict=True)]
+    placements = [
+        tiling.at(place, lane) for tiling, place, lane in zip((outer, rows, columns), places, lanes, strict=True)
+    ]
 
     def pick(node: Expr) -> str:
         lookup = staged_lookup(node, *axis(*kernel.axes["columns"]))
@@ -97,7 +112,9 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
         offset = index.add(index.add(node.args[0], lookup, -1), position)
         line, at = body.prepared([load(node.attr, offset, less(position, lookup.high + 1)), lookup], placements)
         # In two dimensions Triton would put the whole line in one warp, whose code takes minutes to compile.
-        return body.assign("picked", f"tl.gather({', '.join(body.value(x, frozenset([1])) for x in (line, at))}, 0)[None, :]")
+        return body.assign(
+            "picked", f"tl.gather({', '.join(body.value(x, frozenset([1])) for x in (line, at))}, 0)[None, :]"
+        )
 
     for node in staged_loads(kernel) if tiles.rows == 1 else ():
         body.special[body.prepared([node], placements)[0]] = partial(pick, node)

@@ -55,12 +55,17 @@ def along_rows(function: str, block: str, type_: str) -> str:
     if function == "maximumf":
         return f"row_maximum({block})"
     block = unsigned(block, type_) if function == "maxui" else block
-    return f"tl.{'max' if 'max' in function else 'sum'}({block}, 1, keep_dims=True)" + f".to({dtype(type_)})" * ("f" not in type_)
+    return f"tl.{'max' if 'max' in function else 'sum'}({block}, 1, keep_dims=True)" + f".to({dtype(type_)})" * (
+        "f" not in type_
+    )
 
 
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
-    rows, columns = Tiling.flat("rows", kernel.axes["rows"], tiles.rows), Tiling.flat("columns", kernel.axes["columns"], tiles.columns)
-    body.summary = f"Reduces {kernel.extent('rows')} rows of {kernel.extent('columns')}, in tiles of {tiles.rows} x {tiles.columns}."
+    rows, columns = (
+        Tiling.flat("rows", kernel.axes["rows"], tiles.rows),
+        Tiling.flat("columns", kernel.axes["columns"], tiles.columns),
+    )
+    body.summary = f"Reduces {kernel.sizes('rows', 'columns')}, in tiles of {tiles.rows} x {tiles.columns}."
     body.options["num_warps"] = tiles.warps
     row = rows.at(body.program(rows.count)[0], body.lane("row", tiles.rows, 0))
     lane = body.lane("column", tiles.columns, 1)
@@ -81,7 +86,9 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     for node in (node for node in nodes(kernel.roots) if node.op == "reduce"):
         total = body.fresh("terms")
         if columns.count > 1:
-            body.line(f"{total} = {zeros((tiles.rows, tiles.columns), node.type, value_of(identity(node.attr, node.type)))}")
+            body.line(
+                f"{total} = {zeros((tiles.rows, tiles.columns), node.type, value_of(identity(node.attr, node.type)))}"
+            )
         sweep(partial(accumulate, node, total))
         name = body.assign("reduced", along_rows(node.attr, total, node.type))
         body.fill(name, node.type, name)

@@ -39,16 +39,23 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
 
 def with_element(kernel: Kernel, element: Expr, position: Expr | None = None) -> list[Store]:
     """The stores for one element of the scatter's result."""
-    filled = kernel.rewritten(lambda roots: substitute(roots, dict.fromkeys(kernel.holes("element"), hole("element", element.type))))
+    filled = kernel.rewritten(
+        lambda roots: substitute(roots, dict.fromkeys(kernel.holes("element"), hole("element", element.type)))
+    )
     moved = filled.substituted(dict.fromkeys(kernel.axes["line"], position)) if position else filled
     return list(moved.substituted({hole("element", element.type): element}).stores)
 
 
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     count = kernel.extent("updates")
-    rows, line = Tiling.flat("rows", kernel.axes["rows"], tiles.rows), Tiling.flat("line", kernel.axes["line"], tiles.line)
+    rows, line = (
+        Tiling.flat("rows", kernel.axes["rows"], tiles.rows),
+        Tiling.flat("line", kernel.axes["line"], tiles.line),
+    )
     updates = Tiling.flat("updates", kernel.axes["updates"], power_above(count))
-    body.summary = f"Copies {kernel.extent('rows')} lines of {kernel.extent('line')}, and patches each in {count} places."
+    body.summary = (
+        f"Copies {kernel.extent('rows')} lines of {kernel.extent('line')}, and patches each in {count} places."
+    )
     body.options["num_warps"] = tiles.warps
     row = rows.at(body.program(rows.count)[0], body.lane("row", tiles.rows, 0))
     patch = [row, updates.at(index.number(0), body.lane("update", updates.block, 1))]
@@ -70,16 +77,24 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     for store in patches:
         offset, value = body.prepared([store.offset, store.value], patch)
         mask = "" if inside is TRUE else f", {body.value(inside)}"
-        found = body.assign("found", f'tl.load({body.pointer(store.buffer, offset, inside)}{mask}, cache_modifier=".cg")')
+        found = body.assign(
+            "found", f'tl.load({body.pointer(store.buffer, offset, inside)}{mask}, cache_modifier=".cg")'
+        )
         bits = f".to(tl.int{max(8, WIDTHS[value.type])}, bitcast={value.type != 'i1'})"
         mismatches.append(f"({found}{bits} != {grouped(body.value(value))}{bits})")
-    differs = body.assign("differs", f"({' | '.join(mismatches)})" + f" & ({body.value(inside)})" * (inside is not TRUE))
+    differs = body.assign(
+        "differs", f"({' | '.join(mismatches)})" + f" & ({body.value(inside)})" * (inside is not TRUE)
+    )
     with body.block(f"if tl.max(tl.broadcast_to({differs}, {(tiles.rows, updates.block)}).to(tl.int32))"):
         body.line(f"is_last = tl.full({(tiles.rows, updates.block)}, 1, tl.int1)")
         target = body.assign("target", body.value(body.prepared([kernel.operands["index"]], patch)[0]))
         with body.loop("other", count) as other:
-            [rival] = body.prepared(substitute([kernel.operands["index"]], dict.fromkeys(kernel.axes["updates"], other)), [row])
-            body.line(f"is_last &= ({target} != {body.value(rival)}) | ({body.value(patch[1].lane)} >= {body.value(other)})")
+            [rival] = body.prepared(
+                substitute([kernel.operands["index"]], dict.fromkeys(kernel.axes["updates"], other)), [row]
+            )
+            body.line(
+                f"is_last &= ({target} != {body.value(rival)}) | ({body.value(patch[1].lane)} >= {body.value(other)})"
+            )
         body.fill("is_last", "i1", "is_last")
         for store in patches:
             body.store(store, patch, only=hole("is_last", "i1", row.lane, patch[1].lane))

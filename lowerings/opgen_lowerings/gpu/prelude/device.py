@@ -6,6 +6,7 @@ import triton.language as tl
 from triton.language.extra import libdevice
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+MODE = tl.constexpr(int(__import__("os").environ.get("MODE", 0)))
 PTX = tl.constexpr(not INTERPRETED.value)
 
 
@@ -91,6 +92,38 @@ def short_reciprocal(x):
         return 1.0 / x
 
 
+@triton.constexpr_function
+def cons(n):
+    return ",".join(["=f"] * n + ["f"] * n)
+
+
+@triton.constexpr_function
+def logistic(n):
+    def each(code):
+        return " ".join(code.replace("X", f"${n + i}").replace("Y", f"y{i}").replace("OUT", f"${i}") for i in range(n))
+
+    near = each("mul.f32 Y, X, 0.5; tanh.approx.f32 Y, Y; fma.rn.f32 Y, Y, 0.5, 0.5; min.f32 low, low, X;")
+    far = each("mul.f32 Y, X, -1.44269504; ex2.approx.ftz.f32 Y, Y; add.f32 Y, Y, 1.0; rcp.approx.ftz.f32 Y, Y;")
+    start = f".reg .f32 low, y<{n}>; .reg .pred p; mov.f32 low, 0.0;"
+    return f"{{ {start} {near} setp.gt.f32 p, low, -4.0; @p bra DONE; {far} DONE: {each('mov.f32 OUT, Y;')} }}"
+
+
+@triton.jit
+def short_sigmoid(x):
+    """Good to 17 bits over the range of f16. The reciprocal is found by Newton's method: the special function unit is
+    what limits an epilogue, and this way it has only the exponential to do."""
+    if MODE == 1:
+        return 0.5 * short_tanh(0.5 * x) + 0.5
+    if MODE == 2:
+        return tl.inline_asm_elementwise(logistic(16), cons(16), [x], tl.float32, True, 16)
+    if MODE == 3:
+        return tl.inline_asm_elementwise(logistic(32), cons(32), [x], tl.float32, True, 32)
+    divisor = 1.0 + tl.exp2(minimum(x * -1.4426950408889634, 64.0))
+    result = (0x7EF311C7 - divisor.to(tl.int32, bitcast=True)).to(tl.float32, bitcast=True)
+    result += result * (1.0 - divisor * result)
+    return result + result * (1.0 - divisor * result)
+
+
 @triton.jit
 def power(x, y):
     if INTERPRETED:
@@ -152,7 +185,8 @@ def planting(high, magic, one, bias, kind):
         f"lop3.b32 {x}, {x}, 0x000f000f, {magic * 0x10001}, 0x6a; fma.rn.{kind}x2 ${i}, {x}, one, bias; "
         for i, x in enumerate("ab")
     )
-    return f"{{ .reg .b32 a, b, one, bias; mov.b32 one, {one * 0x10001}; mov.b32 bias, {bias * 0x10001}; {spread} {planted} }}"
+    start = f".reg .b32 a, b, one, bias; mov.b32 one, {one * 0x10001}; mov.b32 bias, {bias * 0x10001};"
+    return f"{{ {start} {spread} {planted} }}"
 
 
 @triton.jit
@@ -184,7 +218,8 @@ def placing(high):
     """PTX that decodes four 4-bit floats: one multiplication places sign and magnitude, and another fixes the bias."""
     mask, spread = (0x00F000F0, 0x104) if high else (0x000F000F, 0x1040)
     placed = "".join(
-        f"and.b32 {x}, {x}, {mask}; mul.lo.u32 {x}, {x}, {spread}; and.b32 {x}, {x}, 0x81c081c0; fma.rn.bf16x2 ${i}, {x}, up, zero; "
+        f"and.b32 {x}, {x}, {mask}; mul.lo.u32 {x}, {x}, {spread}; and.b32 {x}, {x}, 0x81c081c0; "
+        f"fma.rn.bf16x2 ${i}, {x}, up, zero; "
         for i, x in enumerate("ab")
     )
     start = "mov.b32 up, 0x7e807e80; mov.b32 zero, 0x80008000; prmt.b32 a, $2, 0, 0x4140; prmt.b32 b, $2, 0, 0x4342;"

@@ -15,7 +15,13 @@ class Operand:
     """How an argument or a result lies in memory. Kernels see its elements as `held`."""
 
     def __init__(
-        self, name: str, shape: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, held: torch.dtype, overlaps: bool = False
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        dtype: torch.dtype,
+        held: torch.dtype,
+        overlaps: bool = False,
     ) -> None:
         self.name, self.shape, self.strides, self.dtype, self.held = name, shape, strides, dtype, held
         self.overlaps = overlaps
@@ -36,14 +42,16 @@ class Operand:
             raise ValueError(f"{name} must have the shape {self.shape}, not {tuple(x.shape)}")
         if x.device != device or not (x.is_cuda or ON_CPU):
             raise ValueError(f"{name} is on {x.device}, but all arrays must be on one GPU")
-        return not self.span or all(n == 1 or a == b for n, a, b in zip(self.shape, x.stride(), self.strides, strict=True))
+        return not self.span or all(
+            n == 1 or a == b for n, a, b in zip(self.shape, x.stride(), self.strides, strict=True)
+        )
 
     def argument(self, x: Any, device: torch.device) -> torch.Tensor:
         """`x` itself if kernels can read it, and otherwise a copy."""
         tensor: torch.Tensor = x
         if isinstance(x, torch.Tensor) and x.stride() == self.strides and x.shape == self.shape:
-            if x.dtype is self.held is self.dtype and x.device == device and x.is_cuda and not x.data_ptr() & 15:
-                return tensor
+            if x.dtype is self.dtype and x.is_cuda and x.get_device() == device.index and not x.data_ptr() & 15:
+                return tensor if self.held is self.dtype else tensor.view(self.held)
         if self.checked(x, device) and not x.data_ptr() & 15:
             return tensor.view(self.held)
         return self.copy(tensor.view(self.held))
@@ -54,11 +62,16 @@ class Operand:
         copy[once].copy_(x.detach()[once])
         bits = getattr(torch, f"int{8 * x.itemsize}")
         if self.overlaps and not torch.equal(copy.view(bits), x.view(bits)):
-            raise ValueError(f"{self.name} has the strides {self.strides}, which repeat elements, but its values differ")
+            raise ValueError(
+                f"{self.name} has the strides {self.strides}, which repeat elements, but its values differ"
+            )
         return copy
 
     def meets(self, x: torch.Tensor, other: "Operand", y: torch.Tensor) -> bool:
-        return x.data_ptr() < y.data_ptr() + other.span * y.itemsize and y.data_ptr() < x.data_ptr() + self.span * x.itemsize
+        return (
+            x.data_ptr() < y.data_ptr() + other.span * y.itemsize
+            and y.data_ptr() < x.data_ptr() + self.span * x.itemsize
+        )
 
 
 class Function:
@@ -69,12 +82,21 @@ class Function:
         self.is_native = all(result.dtype is result.held for result in results)
 
     def __call__(self, values: Sequence[Any], out: Any) -> Any:
+        # Under torch.set_default_device, every look at a tensor would otherwise cost several microseconds.
+        with torch._C.DisableTorchFunction():
+            return self.call(values, out)
+
+    def call(self, values: Sequence[Any], out: Any) -> Any:
         given = out if out is None or isinstance(out, tuple | list) else [out]
         first = values[0] if values else given[0] if given else None
-        device = first.device if isinstance(first, torch.Tensor) else torch.empty(0, device="cpu" if ON_CPU else "cuda").device
+        device = (
+            first.device
+            if isinstance(first, torch.Tensor)
+            else torch.empty(0, device="cpu" if ON_CPU else "cuda").device
+        )
         if device.index is not None and device.index != torch.cuda.current_device():
             with torch.cuda.device(device):
-                return self(values, out)
+                return self.call(values, out)
         arguments = [operand.argument(x, device) for operand, x in zip(self.arguments, values, strict=True)]
         if given is None:
             given = held = [result.allocate(device) for result in self.results]
@@ -97,7 +119,9 @@ class Function:
                 if result.meets(x, operand, arguments[j]):
                     arguments[j] = operand.copy(arguments[j])
         # Kernels are compiled for aligned memory.
-        aligned = [result.allocate(device) if x.data_ptr() & 15 else x for result, x in zip(self.results, out, strict=True)]
+        aligned = [
+            result.allocate(device) if x.data_ptr() & 15 else x for result, x in zip(self.results, out, strict=True)
+        ]
         self.launch(device, *arguments, *[x.view(result.held) for result, x in zip(self.results, aligned, strict=True)])
         for result, x, written in zip(self.results, out, aligned, strict=True):
             if written is not x:
@@ -112,8 +136,10 @@ class Launcher:
         self.compiled: dict[torch.device, Any] = {}
 
     def __call__(self, device: torch.device, *arguments: Any) -> None:
-        if run := self.compiled.get(device):
-            return run(*arguments)  # type: ignore[no-any-return]
+        if known := self.compiled.get(device):
+            run, programs, stream_of, function, metadata = known
+            run(programs, 1, 1, stream_of(device.index), function, metadata, None, None, None, *arguments)
+            return
         processors = 4 if ON_CPU else torch.cuda.get_device_properties(device).multi_processor_count
         grid = min(self.programs, self.per_processor * processors or self.programs), 1, 1
         try:
@@ -124,7 +150,8 @@ class Launcher:
                 cause = cause.__cause__
             raise (cause if isinstance(cause, IndexError) else fault) from None
         if not ON_CPU:  # every argument is an aligned pointer, so Triton's dispatch would always choose this again
-            self.compiled[device] = compiled[grid]
+            stream_of = triton.runtime.driver.active.get_current_stream
+            self.compiled[device] = compiled.run, grid[0], stream_of, compiled.function, compiled.packed_metadata
 
 
 class Constant:
@@ -140,7 +167,17 @@ class Constant:
         return self.copies[device]
 
 
-def describe(x: torch.Tensor, offset: int, shape: list[int], strides: list[int], block: list[int]) -> Any:
-    """A view of `x` for the tensor memory accelerator, which reads zeros and writes nothing outside `shape`."""
-    base = x.as_strided((1,), (1,), x.storage_offset() + offset) if offset else x
-    return TensorDescriptor(base, shape, strides, block)
+class Tiled:
+    """A view for the tensor memory accelerator, which reads zeros and writes nothing outside `shape`."""
+
+    def __init__(self, offset: int, shape: list[int], strides: list[int], block: list[int]) -> None:
+        self.offset, self.geometry = offset, (shape, strides, block)
+        self.fields: dict[str, Any] = {}
+
+    def of(self, x: torch.Tensor) -> Any:
+        base = x.as_strided((1,), (1,), x.storage_offset() + self.offset) if self.offset else x
+        if not self.fields:  # Triton checks a descriptor as it makes it, which is slow and needed only once
+            self.fields = vars(TensorDescriptor(base, *self.geometry)) | {"base": None}
+        descriptor = object.__new__(TensorDescriptor)
+        descriptor.__dict__ = self.fields | {"base": base}
+        return descriptor

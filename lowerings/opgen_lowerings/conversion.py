@@ -1,8 +1,10 @@
-"""Converts a whole function. The new one is built beside the old, which stays as it was."""
+"""Converts whole functions out of migraphx. Each new one is built beside the old, since a failed native conversion
+would corrupt the module."""
 
 from __future__ import annotations
 
-from opgen.runtime.context import load_dialect
+from collections.abc import Callable
+
 from opgen.runtime.decoding import decode_type, encode_type
 from opgen.runtime.functions import is_static
 from opgen.runtime.lowering import Lowering
@@ -10,8 +12,6 @@ from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen_dialects import migraphx
 from opgen_lowerings.builder import block_of, create, tensor
-from opgen_lowerings.linalg.anchors import RockAnchors
-from opgen_lowerings.linalg.ops import ToLinalg, nested
 from opgen_lowerings.shapes import signless
 
 
@@ -35,18 +35,29 @@ def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges:
     if len(blocks) > 1:
         raise Refusal(function, "cannot be converted, since its body is not a single block")
     for op in nested(function.operation):
-        for found in map(decode_type, [*type_.inputs, *type_.results] if op is function.operation else op.results.types):
+        for found in map(
+            decode_type, [*type_.inputs, *type_.results] if op is function.operation else op.results.types
+        ):
             if isinstance(found, migraphx.Shaped) and not is_static(found.shape + found.strides):
                 raise Refusal(op, f"has the type {found}, and only static lengths and strides can be converted")
 
     def outer(types: list[ir.Type]) -> list[ir.Type]:
         pairs = zip(types, map(decode_type, types), strict=True)
-        return [encode_type(bridges.outer_type(function, ours)) if isinstance(ours, migraphx.Shaped) else t for t, ours in pairs]
+        return [
+            encode_type(bridges.outer_type(function, ours)) if isinstance(ours, migraphx.Shaped) else t
+            for t, ours in pairs
+        ]
 
     with function.location:
         inputs, results = outer(type_.inputs), outer(type_.results)
         attributes = {name: function.attributes[name] for name in function.attributes.keys()}
-        new = create("func.func", [], [], 1, **attributes | {"function_type": ir.TypeAttr.get(ir.FunctionType.get(inputs, results))})
+        new = create(
+            "func.func",
+            [],
+            [],
+            1,
+            **attributes | {"function_type": ir.TypeAttr.get(ir.FunctionType.get(inputs, results))},
+        )
         if not len(blocks):
             return new
         block, end = block_of(new, inputs), blocks[0].operations[len(blocks[0].operations) - 1]
@@ -58,16 +69,42 @@ def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges:
             returned = lowering.lower_block(blocks[0], arguments)
             for i, old in enumerate(end.operands):
                 if isinstance(ours := decode_type(old.type), migraphx.Shaped):
-                    returned[i] = bridges.leave(returned[i], ours, function if isinstance(old.owner, ir.Block) else old.owner)
+                    returned[i] = bridges.leave(
+                        returned[i], ours, function if isinstance(old.owner, ir.Block) else old.owner
+                    )
             with end.location:
                 create("func.return", returned, [])
     return new
 
 
-def anchored(function: ir.OpView) -> ir.Module:
-    """A module that holds `function` as the fusion plan reads it: linalg, rock anchors and the bridging ops."""
-    load_dialect("rock")
-    module = ir.Module.create()
-    with ir.InsertionPoint(module.body):
-        convert_function(function, ToLinalg(RockAnchors()), Bridges())
-    return module
+def nested(op: ir.Operation) -> list[ir.Operation]:
+    """`op` and all the ops inside it."""
+    inner = (child.operation for region in op.regions for block in region.blocks for child in block.operations)
+    return [op, *(found for child in inner for found in nested(child))]
+
+
+def mentions_migraphx(op: ir.Operation) -> bool:
+    values = [
+        *op.operands,
+        *op.results,
+        *(value for region in op.regions for block in region.blocks for value in block.arguments),
+    ]
+    return any(isinstance(decode_type(value.type), migraphx.Shaped) for value in values) or "migraphx." in str(
+        op.attributes.get("function_type")
+    )
+
+
+def convert_module(module: ir.Module, lowering: Callable[[], Lowering[ir.Value]], bridges: Bridges) -> None:
+    """Convert every function that uses migraphx. The module changes only once all have been."""
+    scratch, pending, converted = ir.Module.create(), list(module.body.operations), []
+    for op in pending:
+        if op.operation.name == "builtin.module":
+            pending += op.regions[0].blocks[0].operations
+        elif any(map(mentions_migraphx, nested(op.operation))):
+            if op.operation.name != "func.func":
+                raise Refusal(op, "cannot be converted, since it is not a function")
+            with ir.InsertionPoint(scratch.body):
+                converted.append((op, convert_function(op, lowering(), bridges)))
+    for old, new in converted:
+        new.move_before(old)
+        old.operation.erase()
