@@ -6,7 +6,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
-from opgen.runtime.functions import broadcast
 from opgen.runtime.lowering import Lowering, Math
 
 from .ops import (

@@ -30,7 +30,7 @@ def dialect_files(dialect: Dialect) -> dict[str, str]:
     files: dict[str, str] = {}
 
     def add_suite(name: str, suite: dict[str, str]) -> None:
-        files.update({f"{suites.suite_folder(dialect, name)}/{file}": text for file, text in suite.items()})
+        files.update({f"{suites.suite_folder(name)}/{file}": text for file, text in suite.items()})
 
     for item in dialect.declared:
         with faults.kept():

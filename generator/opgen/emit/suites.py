@@ -13,7 +13,7 @@ from opgen.runtime.text.generic import REGION, write_generic
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import Elements, Failure, Type
 from opgen.spec.format import walk
-from opgen.spec.model import Dialect, Op
+from opgen.spec.model import Op
 
 VERBATIM_KINDS = ("kinds.I32", "kinds.I64", "kinds.INTS", "kinds.BOOL", "kinds.TYPE")
 """Those that MLIR prints just as they are written here."""
@@ -159,6 +159,8 @@ def type_suite(subject: TypeSubject, evidence: Evidence) -> dict[str, str]:
     }
 
 
-def suite_folder(dialect: Dialect, name: str) -> str:
+def suite_folder(name: str) -> str:
     """For an op, type or attribute by its full name."""
-    return f"tests/{dialect.name}/{ {'!': 'type.', '#': 'attribute.'}.get(name[0], '') }{name.partition('.')[2]}"
+    dialect, _, own = name.lstrip("!#").partition(".")
+    prefix = {"!": "type.", "#": "attribute."}.get(name[0], "")
+    return f"tests/{dialect}/{prefix}{own}"

@@ -125,7 +125,7 @@ class OpDef:
         return self.operands.ports + self.results.ports
 
     @cached_property
-    def usual(self) -> tuple[object, ...]:
+    def usual(self) -> tuple[Any, ...]:
         """The number of operands, and the class of each port: what most ops match at a glance."""
         return len(self.operands.ports), *(port.cls for port in self.ports)
 

@@ -7,7 +7,7 @@ import struct
 from typing import Any, Generic, TypeVar
 
 from opgen.runtime.text.reader import Reader, quote
-from opgen.runtime.values import DYNAMIC, Container, Elements, Ints, Parametric, Type, lengths, native_type
+from opgen.runtime.values import Container, Elements, Ints, Parametric, Type, lengths, native_type
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Parametric)
@@ -183,7 +183,7 @@ class Items(Array[T]):
 
 
 class Dims(Kind[Ints]):
-    """Lengths joined by x, as in `2x?x4`."""
+    """Lengths joined by x, as in `2x?x4`. MLIR holds them as a string, which it handles far faster than an array."""
 
     description = "lengths such as 2x3"
 
@@ -200,10 +200,10 @@ class Dims(Kind[Ints]):
         return "x".join(map(str, value))
 
     def spell(self, value: Ints) -> str:
-        return str(list(value)).replace("?", int.__repr__(DYNAMIC))
+        return f'"{"x".join(map(str, value))}"'
 
     def unspell(self, text: str) -> Ints:
-        return lengths(text.replace(int.__repr__(DYNAMIC), "?").strip("[]").replace(",", " ").split())
+        return lengths(text.strip('"').replace("x", " ").split())
 
 
 class Shape(Dims):

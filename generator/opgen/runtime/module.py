@@ -150,7 +150,7 @@ def severity(warning: bool) -> Severity:
 def public(message: str) -> str:
     """One of MLIR's messages, with declared types in their own syntax."""
     try:
-        return Outbound(message.replace('"', "\1"), frozenset(LOADED), aliases=False).translate().replace("\1", '"')
+        return Outbound(message, frozenset(LOADED), aliases=False).translate()
     except ValueError:
         return message
 

@@ -7,6 +7,7 @@ compiled, and every name is known to exist. Emitters read it and report no error
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from opgen.rules.checks import Check
@@ -26,7 +27,7 @@ def camel(name: str) -> str:
 class Named:
     name: Text
 
-    @property
+    @cached_property
     def id(self) -> str:
         return identifier(self.name)
 

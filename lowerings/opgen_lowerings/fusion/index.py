@@ -8,6 +8,7 @@ is never negative, so targets may use any kind of division.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from math import gcd, prod
 
 from opgen.runtime.functions import row_major
@@ -65,6 +66,7 @@ def add(x: Expr, y: Expr | int, scale: int = 1) -> Expr:
     return linear([(x, 1)], y * scale) if isinstance(y, int) else linear([(x, 1), (y, scale)])
 
 
+@lru_cache(maxsize=1 << 14)
 def divide(x: Expr, base: int) -> tuple[Expr, Expr]:
     """x as base * whole + rest, where whole takes all the terms it can and rest starts within [0, base)."""
     terms, constant = terms_of(x)
@@ -82,6 +84,7 @@ def factored(x: Expr, base: int) -> tuple[int, Expr, Expr] | None:
     return None
 
 
+@lru_cache(maxsize=1 << 14)
 def div(x: Expr, base: int) -> Expr:
     if base <= 1:
         return x
@@ -97,6 +100,7 @@ def div(x: Expr, base: int) -> Expr:
     return add(whole, Expr("div", INDEX, [rest], base, 0, rest.high // base))
 
 
+@lru_cache(maxsize=1 << 14)
 def mod(x: Expr, base: int) -> Expr:
     if base <= 1:
         return number(0)

@@ -18,8 +18,8 @@ from opgen_lowerings.fusion.rewrite import guarded, substitute
 from opgen_lowerings.fusion.scalars import both, clamp, const, hole, less, load, make, negated, nonneg, select
 from opgen_lowerings.shapes import signless
 
-DEEPEST, LARGEST = 150, 600
-"""An expression that grows past this depth or this many nodes is stored, which keeps planning linear."""
+DEEPEST, LARGEST, MOST_DIVISIONS = 150, 600, 40
+"""An expression that grows past this depth, this many nodes or this many divisions is stored, which keeps planning linear."""
 LONGEST_PATCH = 4096
 MOVEMENT = frozenset(("load", "const", "nonneg", "andi", "extf", "truncf"))
 
@@ -129,7 +129,10 @@ class Builder:
         return Tensor(tensor.shape, in_memory(buffer, varied).value)
 
     def bounded(self, tensor: Tensor) -> Tensor:
-        too_large = tensor.value.depth > DEEPEST or sum(1 for _ in nodes([tensor.value])) > LARGEST
+        ops = [node.op for node in nodes([tensor.value])]
+        too_large = (
+            tensor.value.depth > DEEPEST or len(ops) > LARGEST or ops.count("div") + ops.count("mod") > MOST_DIVISIONS
+        )
         return self.stored(tensor) if too_large else tensor
 
     def for_reuse(self, tensor: Tensor) -> Tensor:

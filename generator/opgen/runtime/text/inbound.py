@@ -127,9 +127,10 @@ class Inbound(Translator):
         if not (match := compiled(definition.plain).match(self.text, self.end)):
             return False
         operands, attributes, *types = match.groups("")
-        known, aliases = self.plain_types, []
-        for port, text in zip(definition.ports, types, strict=True):
-            aliases.append(known.get((port.cls, text)) or self.first_sight(port.cls, text, start))
+        known = self.plain_types
+        aliases = [
+            known.get(key) or self.first_sight(*key, start) for key in zip(definition.usual[1:], types, strict=True)
+        ]
         self.last, self.end = definition, match.end()
         result = aliases.pop()
         self.edits.append(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from opgen.runtime.definition import OPS, OpDef, OpText
 from opgen.runtime.text.generic import read_generic, write_generic
@@ -10,7 +11,7 @@ from opgen.runtime.text.reader import BY_INTERNAL, Reader
 from opgen.runtime.text.translator import Translator
 from opgen.runtime.values import Parametric
 
-PLAIN_OP = re.compile(r'\(([^()]*)\)(?: \{([^{}!#"]*)\})? : \((![^()]*>)\) -> (![^<>()]*<[^<>]*>)')
+PLAIN_OP = re.compile(r'\(([^)]*)\)(( \{[^{}!#"]*\})? : \((![^)]*)\) -> (![^>]*>))(?![>,])')
 TRAILING_LOCATION = re.compile(r" loc\(")
 
 
@@ -19,7 +20,8 @@ class Outbound(Translator):
         super().__init__(text, dialects, internal=True)
         self.generic, self.use_aliases = generic, aliases
         self.named: dict[Parametric, str] = {}
-        self.dictionaries: dict[str, dict[str, str]] = {"": {}}
+        self.tails: dict[tuple[object, str], str] = {}
+        """What follows the operands of a plain op, by its printer and what follows them in generic form."""
         self.parent: str | None = None
         """The implicit terminator of the region that is being read."""
 
@@ -37,8 +39,9 @@ class Outbound(Translator):
 
     def visit(self, token: str, start: int) -> None:
         if token[0] == '"':
-            if self.text.startswith("(", self.end):
-                self.op(OPS[token[1:-1]], start)
+            definition = OPS[token[1:-1]]
+            if not (definition.plain and self.plain_op(definition, start)) and self.text.startswith("(", self.end):
+                self.op(definition, start)
         elif token in self.declared:
             self.position = start
             value = self.type()
@@ -52,9 +55,6 @@ class Outbound(Translator):
         return value
 
     def op(self, definition: OpDef, start: int) -> None:
-        if definition.plain and not self.generic and (op := self.plain_op(definition)):
-            self.edits.append((start, self.end, definition.name + definition.print(op)))
-            return
         implicit = self.parent == definition.name
         self.begin(definition)
         op = read_generic(self, definition)
@@ -74,20 +74,23 @@ class Outbound(Translator):
         name, text = into.popitem()
         into[name] = self.respell(text, self.end - len(text))
 
-    def plain_op(self, definition: OpDef) -> OpText | None:
-        """Read an op with one match, if its types have been seen before."""
-        if not (match := PLAIN_OP.match(self.text, self.end)):
-            return None
-        operands, entries, inputs, output = match.groups("")
-        try:
-            types = [[BY_INTERNAL[text + ">"]] for text in inputs[:-1].split(">, ")]
-            results = [[BY_INTERNAL[output]]]
-        except KeyError:
-            return None
-        if (attributes := self.dictionaries.get(entries)) is None:
-            Reader(f"{{{entries}}}", internal=True).attributes(attributes := self.dictionaries.setdefault(entries, {}))
+    def plain_op(self, definition: OpDef, start: int) -> bool:
+        """Translate an op with one match, if its types have been seen before."""
+        if self.generic or not (match := PLAIN_OP.match(self.text, self.end)):
+            return False
+        key = definition.print, match[2]
+        if (tail := self.tails.get(key)) is None:
+            types: list[Any] = [[BY_INTERNAL.get(text + ">")] for text in f"{match[4]}, {match[5][:-1]}".split(">, ")]
+            if [None] in types:
+                return False
+            attributes: dict[str, str] = {}
+            if match[3]:
+                Reader(match[3], internal=True).attributes(attributes)
+            printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], attributes))
+            tail = self.tails[key] = printed[2 * len(types) - 3 :]
         self.end = match.end()
-        return OpText([[name] for name in operands.split(", ")], types, results, attributes)  # type: ignore[arg-type]
+        self.edits.append((start, self.end, f"{definition.name} {match[1]}{tail}"))
+        return True
 
     def region(self) -> None:
         outer, owner = self.parent, self.owner

@@ -58,8 +58,9 @@ class Reader:
         self.advance(0)
 
     def advance(self, end: int) -> None:
-        self.end = end
-        self.position = SPACE.match(self.text, end).end()  # type: ignore[union-attr]
+        self.end = self.position = end
+        if self.text[end : end + 1] in " \t\n\r/":
+            self.position = SPACE.match(self.text, end).end()  # type: ignore[union-attr]
 
     def fail(self, expected: str, offset: int | None = None) -> NoReturn:
         offset = self.position if offset is None else offset
