@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from checking import ROOT
 
+from checking import ROOT
 from opgen.emit.project import generate
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -47,5 +47,5 @@ def test_simplifying_keeps_values_and_ranges(pair):
 @given(st.permutations([2, 2, 2, 3, 3]), st.integers(0, 5))
 def test_a_reshape_cancels_against_row_major_strides(factors, count):
     shape = [*factors[:count], 72 // prod(factors[:count])]
-    flat = index.together(VARIABLES)
+    flat = index.var("flat", 72)
     assert index.flatten(index.unflatten(flat, shape), shape) is flat

@@ -12,7 +12,7 @@ from ir_text import Function
 from opgen.execution.layout import DTYPES
 
 NAN, INF = np.nan, np.inf
-SMALL_FLOATS = [name for name in DTYPES if name[:2] in ("f8", "f6", "f4")]
+SMALL_FLOATS = [name for name in DTYPES if name[:3] in ("f8E", "f6E", "f4E")]
 
 
 def run(target, name, *arrays, shape=None, element=None, attrs=""):
@@ -174,3 +174,23 @@ def test_empty_tensors(target):
         == [[0] * 3] * 2
     )
     assert run(target, "relu", np.ones((0, 3), np.float32)).shape == (0, 3)
+
+
+@pytest.mark.parametrize("indices", ["[0, 5]", "[5, 5]", "[0, 5, 1]"])
+def test_constant_indices_are_checked_too(target, indices):
+    if target == "gpu" and torch.cuda.is_available():
+        pytest.skip("a device-side assertion ends the process's use of the GPU")
+    f, count = Function("f"), indices.count(",") + 1
+    data, constant = f.arg((3,), "f32"), f.value((count,), "si32")
+    f.lines.append(f"{constant.name} = migraphx.literal(dense<{indices}> : tensor<{count}xsi32>) : {constant.bare}")
+    with pytest.raises(IndexError, match="index 5 is out of range"):
+        opgen.compile(f.text(f.gather(data, constant, 0)), target)(np.float32([1, 2, 3]))
+
+
+def test_calls_run_and_recursion_is_refused(target):
+    t = "!migraphx.shaped<2xf32, 1>"
+    text = f"""func.func @g(%x: {t}) -> {t} {{ %0 = migraphx.sqrt %x : {t} -> {t}  return %0 : {t} }}
+    func.func @f(%x: {t}) -> {t} {{ %0 = call @g(%x) : ({t}) -> {t}  %1 = call @g(%0) : ({t}) -> {t}  return %1 : {t} }}"""
+    np.testing.assert_allclose(opgen.compile(text, target, "f")(np.float32([16, 81])), [2, 3], rtol=1e-6)
+    with pytest.raises(opgen.Error, match="calls a function from within itself"):
+        opgen.compile(text.replace("@g(%0)", "@f(%0)"), target, "f")

@@ -140,12 +140,12 @@ def test_native_passes_and_ours_run_in_the_order_given(command):
     _, out, err = command(
         "opt",
         "--migraphx-to-linalg",
-        "--linalg-fold-unit-extent-dims",
+        "--strip-debuginfo",
         "--mlir-print-ir-after-all",
         "--mlir-timing",
         text=twice,
     )
-    assert re.findall(r"Dump After (\S+)", err) == ["migraphx-to-linalg", "linalg-fold-unit-extent-dims"]
+    assert re.findall(r"Dump After (\S+)", err) == ["migraphx-to-linalg", "strip-debuginfo"]
     assert ("arith.negf" in out, "s  total" in err) == (True, True)
     pipeline = "builtin.module(migraphx-to-linalg, func.func(canonicalize{max-iterations=3}))"
     out = command("opt", f"--pass-pipeline={pipeline}", text=twice)[1]

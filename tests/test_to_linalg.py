@@ -100,3 +100,16 @@ def test_random_programs_agree_with_the_reference_through_upstreams_passes():
         assert not any(map(disagreement, signature.results, *results, reference.tolerances)), text
         ran += 1
     assert ran > 30
+
+
+def test_ops_of_other_dialects_are_kept_unless_they_touch_our_types():
+    t = "!migraphx.shaped<2xf32, 1>"
+    text = f"""func.func @f(%x: {t}) -> tensor<2xf32> {{
+      %0 = migraphx.mlir.as.logical.shape %x : {t} to tensor<2xf32>
+      %1 = math.sin %0 : tensor<2xf32>
+      return %1 : tensor<2xf32> }}"""
+    opgen.run_passes(module := opgen.parse(text), "migraphx-to-linalg")
+    assert "math.sin %arg0 : tensor<2xf32>" in str(module)
+    cast = text.replace("math.sin %0 :", f"builtin.unrealized_conversion_cast %x : {t} to")
+    with pytest.raises(opgen.Error, match=r"3:12: error: .* has no linalg lowering"):
+        opgen.run_passes(opgen.parse(cast), "migraphx-to-linalg")

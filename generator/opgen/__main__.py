@@ -1,3 +1,3 @@
-from opgen.cli import main
+from opgen.cli import script
 
-raise SystemExit(main())
+script()

@@ -5,9 +5,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from opgen.execution.layout import DTYPES
 from opgen.runtime.decoding import decode_type, encode_type
 from opgen.runtime.functions import is_static
-from opgen.runtime.lowering import Lowering
+from opgen.runtime.lowering import Lowering, executed, nested
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen_dialects import migraphx
@@ -34,12 +35,13 @@ def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges:
     blocks, type_ = function.regions[0].blocks, function.attributes["function_type"].value
     if len(blocks) > 1:
         raise Refusal(function, "cannot be converted, since its body is not a single block")
-    for op in nested(function.operation):
-        for found in map(
-            decode_type, [*type_.inputs, *type_.results] if op is function.operation else op.results.types
-        ):
-            if isinstance(found, migraphx.Shaped) and not is_static(found.shape + found.strides):
+    ops = executed(blocks[0], (function,)) if len(blocks) else ()
+    for op, types in [(function, [*type_.inputs, *type_.results]), *((op, op.results.types) for op in ops)]:
+        for found in (found for found in map(decode_type, types) if isinstance(found, migraphx.Shaped)):
+            if not is_static(found.shape + found.strides):
                 raise Refusal(op, f"has the type {found}, and only static lengths and strides can be converted")
+            if found.element not in DTYPES:
+                raise Refusal(op, f"has the type {found}, whose element type has no lowering")
 
     def outer(types: list[ir.Type]) -> list[ir.Type]:
         pairs = zip(types, map(decode_type, types), strict=True)
@@ -75,12 +77,6 @@ def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges:
             with end.location:
                 create("func.return", returned, [])
     return new
-
-
-def nested(op: ir.Operation) -> list[ir.Operation]:
-    """`op` and all the ops inside it."""
-    inner = (child.operation for region in op.regions for block in region.blocks for child in block.operations)
-    return [op, *(found for child in inner for found in nested(child))]
 
 
 def mentions_migraphx(op: ir.Operation) -> bool:

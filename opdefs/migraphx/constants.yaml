@@ -1,5 +1,5 @@
 literal:
-  summary: A constant. A splat fills the result, whatever shape it is written with.
+  summary: A constant. A splat of one element fills a result of any shape.
   attributes:
     value: elements
   results:
@@ -17,8 +17,7 @@ literal:
             and value.type.element.width == output.element.width)
       message: the value holds {value.type.element}, but the result {output.element}
     value_shape:
-      when: not value.is_splat
-      check: value.type.shape == output.shape
+      check: value.type.shape == output.shape or prod(value.type.shape) == 1
       message: the value has the shape {value.type.shape}, but the result {output.shape}
     row_major:
       when: not value.is_splat

@@ -232,7 +232,7 @@ class MlirAsUnderlyingShapeOp(View):
 
 
 class LiteralOp(View):
-    """A constant. A splat fills the result, whatever shape it is written with."""
+    """A constant. A splat of one element fills a result of any shape."""
 
     OPERATION_NAME = "migraphx.literal"
     DEFINITION = DEFINITIONS[OPERATION_NAME]

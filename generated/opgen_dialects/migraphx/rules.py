@@ -94,13 +94,13 @@ def verify_attention(queries: Shaped, keys: Shaped, values: Shaped, preSoftmaxEl
     if not (softmaxType is not None or softmax_input[0] == values.element):
         yield Failure("softmax_type_is_stated", f"needs a softmax_type, since the scores hold {softmax_input[0]} but the values {values.element}")
     if result.shape != rows + (values.shape[-1],):
-        yield Failure("result_shape", f"the shape of 'result' must be {show(rows + (values.shape[-1],))}, not {show(result.shape)}")
+        yield Failure("result_shape", f"the shape of 'result' must be {show(rows + (values.shape[-1],))}, not {show(result.shape)}", needs_all=True)
     if result.element != values.element:
-        yield Failure("result_element", f"the element of 'result' must be {values.element}, not {result.element}")
+        yield Failure("result_element", f"the element of 'result' must be {values.element}, not {result.element}", needs_all=True)
     if lse is not None and lse.shape != rows:
-        yield Failure("lse_shape", f"the shape of 'lse' must be {show(rows)}, not {show(lse.shape)}")
+        yield Failure("lse_shape", f"the shape of 'lse' must be {show(rows)}, not {show(lse.shape)}", needs_all=True)
     if lse is not None and lse.element != (values.element if softmaxType is None else softmaxType):
-        yield Failure("lse_element", f"the element of 'lse' must be {values.element if softmaxType is None else softmaxType}, not {lse.element}")
+        yield Failure("lse_element", f"the element of 'lse' must be {values.element if softmaxType is None else softmaxType}, not {lse.element}", needs_all=True)
 
 
 def infer_attention_result(queries: Shaped, keys: Shaped, values: Shaped, preSoftmaxElemWiseInputs: tuple[Shaped, ...], currentSeqLen: Shaped | None, prefixOffset: Shaped | None, softmaxType: Type | None, features: tuple[str, ...], splitKV: int | None, slidingWindowSize: int | None) -> Shaped:
@@ -144,7 +144,7 @@ def infer_mlir_as_underlying_shape_out(in_: Tensor) -> Shaped:
 def verify_literal(value: Elements, output: Shaped) -> Iterator[Failure]:
     if not (value.type.element == output.element or (value.type.element.is_integer and output.element.is_integer and value.type.element.width == output.element.width)):
         yield Failure("value_element", f"the value holds {value.type.element}, but the result {output.element}")
-    if not value.is_splat and value.type.shape != output.shape:
+    if not (value.type.shape == output.shape or prod(value.type.shape) == 1):
         yield Failure("value_shape", f"the value has the shape {show(value.type.shape)}, but the result {show(output.shape)}")
     if not value.is_splat and not all(n == 1 or s == t for n, s, t in zip(output.shape, output.strides, row_major(output.shape), strict=True)):
         yield Failure("row_major", f"a value that is not a splat needs the strides {show(row_major(output.shape))}, not {show(output.strides)}")
@@ -191,7 +191,7 @@ def verify_convolution(input: Shaped, filter: Shaped, padding: Ints, stride: Int
     if not min(lengths) >= 1:
         yield Failure("filter_fits", f"a filter that reaches {show(reach)} does not fit the input {show(input.shape[2:])} with padding {show(padding)}")
     if output.shape != (input.shape[0], filter.shape[0]) + lengths:
-        yield Failure("output_shape", f"the shape of 'output' must be {show((input.shape[0], filter.shape[0]) + lengths)}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show((input.shape[0], filter.shape[0]) + lengths)}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_convolution_output(input: Shaped, filter: Shaped, padding: Ints, stride: Ints, dilation: Ints, group: int, padding_mode: int | None, perf_config: str | None) -> Shaped:
@@ -241,7 +241,7 @@ def verify_quant_convolution(input: Shaped, filter: Shaped, padding: Ints, strid
     if output.element.is_integer != input.element.is_integer:
         yield Failure("accumulator", f"a convolution of {input.element} cannot give {output.element}")
     if output.shape != (input.shape[0], filter.shape[0]) + lengths:
-        yield Failure("output_shape", f"the shape of 'output' must be {show((input.shape[0], filter.shape[0]) + lengths)}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show((input.shape[0], filter.shape[0]) + lengths)}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_quant_convolution_output(input: Shaped, filter: Shaped, padding: Ints, stride: Ints, dilation: Ints, group: int, padding_mode: int | None, perf_config: str | None) -> Shaped:
@@ -289,7 +289,7 @@ def verify_backwards_data_convolution(input: Shaped, filter: Shaped, padding: In
     if not min(lengths) >= 1:
         yield Failure("padding_leaves_output", f"padding {show(padding)} leaves nothing of the result")
     if output.shape != (input.shape[0], filter.shape[1] * group) + lengths:
-        yield Failure("output_shape", f"the shape of 'output' must be {show((input.shape[0], filter.shape[1] * group) + lengths)}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show((input.shape[0], filter.shape[1] * group) + lengths)}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_backwards_data_convolution_output(input: Shaped, filter: Shaped, padding: Ints, stride: Ints, dilation: Ints, group: int, padding_mode: int | None, perf_config: str | None) -> Shaped:
@@ -391,9 +391,9 @@ def verify_gather(data: Shaped, indices: Shaped, axis: int, output: Shaped) -> I
         yield Failure("axis_in_range", f"axis {axis} is out of range for rank {data.rank}")
     a = axis % data.rank
     if output.shape != data.shape[:a] + indices.shape + data.shape[a + 1:]:
-        yield Failure("output_shape", f"the shape of 'output' must be {show(data.shape[:a] + indices.shape + data.shape[a + 1:])}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(data.shape[:a] + indices.shape + data.shape[a + 1:])}, not {show(output.shape)}", needs_all=True)
     if output.element != data.element:
-        yield Failure("output_element", f"the element of 'output' must be {data.element}, not {output.element}")
+        yield Failure("output_element", f"the element of 'output' must be {data.element}, not {output.element}", needs_all=True)
 
 
 def infer_gather_output(data: Shaped, indices: Shaped, axis: int) -> Shaped:
@@ -416,7 +416,7 @@ def verify_scatter_none(data: Shaped, indices: Shaped, updates: Shaped, axis: in
     if not all(updates.shape[i] <= n for i, n in enumerate(data.shape) if i != axis % data.rank):
         yield Failure("updates_inside", f"off axis {axis}, the updates {show(updates.shape)} reach past the data {show(data.shape)}")
     if output.shape != data.shape:
-        yield Failure("output_shape", f"the shape of 'output' must be {show(data.shape)}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(data.shape)}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_scatter_none_output(data: Shaped, indices: Shaped, updates: Shaped, axis: int) -> Shaped:
@@ -439,7 +439,7 @@ def verify_dot(in_a: Shaped, in_b: Shaped, output: Shaped) -> Iterator[Failure]:
     if not (in_a.shape[:-2] == in_b.shape[:-2] or all(n == 1 for n in in_b.shape[:-2])):
         yield Failure("batch_lengths", f"the batch lengths {show(in_b.shape[:-2])} must be {show(in_a.shape[:-2])}, or all 1")
     if output.shape != in_a.shape[:-1] + in_b.shape[-1:]:
-        yield Failure("output_shape", f"the shape of 'output' must be {show(in_a.shape[:-1] + in_b.shape[-1:])}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(in_a.shape[:-1] + in_b.shape[-1:])}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_dot_output(in_a: Shaped, in_b: Shaped) -> Shaped:
@@ -473,7 +473,7 @@ def verify_quant_dot(in_a: Shaped, in_b: Shaped, scaleA: Shaped | None, scaleB: 
     if output.element.is_integer != in_a.element.is_integer:
         yield Failure("accumulator", f"a product of {in_a.element} cannot give {output.element}")
     if output.shape != in_a.shape[:-1] + in_b.shape[-1:]:
-        yield Failure("output_shape", f"the shape of 'output' must be {show(in_a.shape[:-1] + in_b.shape[-1:])}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(in_a.shape[:-1] + in_b.shape[-1:])}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_quant_dot_output(in_a: Shaped, in_b: Shaped, scaleA: Shaped | None, scaleB: Shaped | None) -> Shaped:
@@ -517,7 +517,7 @@ def verify_unpack(in_: Shaped, axis: int, out: Shaped) -> Iterator[Failure]:
     if not 0 <= axis < in_.rank:
         yield Failure("axis_in_range", f"axis {axis} is out of range for rank {in_.rank}")
     if out.shape != tuple(2 * n if i == axis and in_.element in BYTE_TYPES else n for i, n in enumerate(in_.shape)):
-        yield Failure("out_shape", f"the shape of 'out' must be {show(tuple(2 * n if i == axis and in_.element in BYTE_TYPES else n for i, n in enumerate(in_.shape)))}, not {show(out.shape)}")
+        yield Failure("out_shape", f"the shape of 'out' must be {show(tuple(2 * n if i == axis and in_.element in BYTE_TYPES else n for i, n in enumerate(in_.shape)))}, not {show(out.shape)}", needs_all=True)
 
 
 def infer_unpack_out(in_: Shaped, axis: int) -> Shaped:
@@ -535,7 +535,7 @@ def verify_reduce_sum(input: Shaped, axes: Ints, output: Shaped) -> Iterator[Fai
     if not distinct(reduced):
         yield Failure("axes_distinct", f"axes {show(axes)} repeat an axis")
     if output.shape != tuple(1 if i in reduced else n for i, n in enumerate(input.shape)):
-        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in reduced else n for i, n in enumerate(input.shape)))}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in reduced else n for i, n in enumerate(input.shape)))}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_reduce_sum_output(input: Shaped, axes: Ints) -> Shaped:
@@ -556,7 +556,7 @@ def verify_reduce_mean(input: Shaped, axes: Ints, output: Shaped) -> Iterator[Fa
     if not distinct(reduced):
         yield Failure("axes_distinct", f"axes {show(axes)} repeat an axis")
     if output.shape != tuple(1 if i in reduced else n for i, n in enumerate(input.shape)):
-        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in reduced else n for i, n in enumerate(input.shape)))}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in reduced else n for i, n in enumerate(input.shape)))}, not {show(output.shape)}", needs_all=True)
 
 
 def verify_softmax(input: Shaped, axis: int, output: Shaped) -> Iterator[Failure]:
@@ -581,7 +581,7 @@ def verify_transpose(input: Shaped, permutation: Ints, output: Shaped) -> Iterat
         yield Failure("is_permutation", f"{show(permutation)} is not a permutation of the {input.rank} dimensions of the input")
         return
     if output.shape != tuple(input.shape[i] for i in permutation):
-        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(input.shape[i] for i in permutation))}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(input.shape[i] for i in permutation))}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_transpose_output(input: Shaped, permutation: Ints) -> Shaped:
@@ -622,7 +622,7 @@ def verify_slice(input: Shaped, axes: Ints, starts: Ints, ends: Ints, output: Sh
         yield Failure("ranges_inside", f"starts {show(starts)} and ends {show(ends)} on axes {show(axes)} are not ranges within the shape {show(input.shape)}")
     window = tuple(ends[tuple.index(axes, i)] - starts[tuple.index(axes, i)] if i in axes else n for i, n in enumerate(input.shape))
     if output.shape != window:
-        yield Failure("output_shape", f"the shape of 'output' must be {show(window)}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(window)}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_slice_output(input: Shaped, axes: Ints, starts: Ints, ends: Ints) -> Shaped:
@@ -648,7 +648,7 @@ def verify_insert_slice(update: Shaped, input: Shaped, axes: Ints, starts: Ints,
     if update.shape != window:
         yield Failure("update_fills_window", f"the update has the shape {show(update.shape)}, but the window {show(window)}")
     if output.shape != input.shape:
-        yield Failure("output_shape", f"the shape of 'output' must be {show(input.shape)}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(input.shape)}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_insert_slice_output(update: Shaped, input: Shaped, axes: Ints, starts: Ints, ends: Ints) -> Shaped:
@@ -697,7 +697,7 @@ def verify_squeeze(input: Shaped, axes: Ints, output: Shaped) -> Iterator[Failur
     if not all(input.shape[a] == 1 for a in dropped):
         yield Failure("unit_lengths", f"axes {show(axes)} of the shape {show(input.shape)} must have length 1")
     if output.shape != tuple(n for i, n in enumerate(input.shape) if (i not in dropped if len(axes) > 0 else n != 1)):
-        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(n for i, n in enumerate(input.shape) if (i not in dropped if len(axes) > 0 else n != 1)))}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(n for i, n in enumerate(input.shape) if (i not in dropped if len(axes) > 0 else n != 1)))}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_squeeze_output(input: Shaped, axes: Ints) -> Shaped:
@@ -717,7 +717,7 @@ def verify_unsqueeze(input: Shaped, axes: Ints, output: Shaped) -> Iterator[Fail
         yield Failure("axes_distinct", f"axes {show(axes)} repeat an axis")
         return
     if output.shape != tuple(1 if i in added else input.shape[i - len(tuple(a for a in added if a < i))] for i in span(rank)):
-        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in added else input.shape[i - len(tuple(a for a in added if a < i))] for i in span(rank)))}, not {show(output.shape)}")
+        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in added else input.shape[i - len(tuple(a for a in added if a < i))] for i in span(rank)))}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_unsqueeze_output(input: Shaped, axes: Ints) -> Shaped:

@@ -33,7 +33,7 @@ def verify_gemm(a: Container, b: Container, c: Container, aTransposed: bool, bTr
     if isinstance(c, Tensor) != (result is not None):
         yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
     if result is not None and result != c:
-        yield Failure("result_equals", f"the type of 'result' must be {c}, not {result}")
+        yield Failure("result_equals", f"the type of 'result' must be {c}, not {result}", needs_all=True)
 
 
 def infer_gemm_result(a: Container, b: Container, c: Container, aTransposed: bool, bTransposed: bool, cTransposed: bool, storeMethod: str) -> Container:
@@ -55,7 +55,7 @@ def verify_scatter(data: Tensor, indices: Tensor, updates: Tensor, axis: int, re
     if not all(updates.shape[i] <= n for i, n in enumerate(data.shape) if i != axis):
         yield Failure("updates_inside", f"off axis {axis}, the updates {show(updates.shape)} reach past the data {show(data.shape)}")
     if result != data:
-        yield Failure("result_equals", f"the type of 'result' must be {data}, not {result}")
+        yield Failure("result_equals", f"the type of 'result' must be {data}, not {result}", needs_all=True)
 
 
 def infer_scatter_result(data: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:

@@ -20,6 +20,16 @@ USAGE = "usage: opgen COMMAND [--help | ARGUMENTS]\n\n" + "".join(
 )
 
 
+def script() -> None:
+    """Exits without taking MLIR's objects apart, which for a large module is a tenth of the run."""
+    status = main()
+    if sys.argv[1:2] == ["opt"]:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or [""]
     if command in ("-h", "--help"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,11 +15,10 @@ from opgen.emit.verifier import inference_body, let_lines, verifier_body
 from opgen.rules.checks import string_body
 from opgen.rules.sorts import INT, REGION, STR
 from opgen.rules.subject import OpSubject
-from opgen.rules.syntax import identifier
 from opgen.rules.witnesses import Evidence
 from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, Region, camel
 
-SKELETON_MEMBERS = {"values", "elementwise", "foreign", "missing", "lower_op", "lower_block"}
+SKELETON_MEMBERS = {"values", "elementwise", "foreign", "missing", "lower_op", "lower_block", "ir", "tuple"}
 
 
 class Function(NamedTuple):
@@ -51,8 +51,7 @@ def shaped_like(port: Port, item: str, sequence: str = "Sequence[{}]") -> str:
 
 
 def method_name(op: Op) -> str:
-    name = op.stem if op.stem in ("abs", "max", "min", "sum", "prod", "broadcast") else identifier(op.name)
-    return name + "_" * (name in SKELETON_MEMBERS)
+    return op.stem + "_" * (op.stem in SKELETON_MEMBERS or keyword.iskeyword(op.stem))
 
 
 class Package:

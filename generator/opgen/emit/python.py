@@ -28,7 +28,7 @@ RUNTIME = {
 }
 WITH_MLIR = {"opgen.runtime.lowering": "Lowering Math", "opgen.runtime.mlir": "ir", "opgen.runtime.views": "View"}
 NAME_OR_TEXT = re.compile(
-    r'"""(?:[^\\]|\\.)*?"""|f"(?P<template>(?:[^"\\]|\\.)*)"|"(?:[^"\\]|\\.)*"|#.*|\.\w+|(?P<name>\w+)'
+    r'"""(?:[^\\]|\\.)*?"""|f"(?P<template>(?:[^"\\]|\\.)*)"|"(?:[^"\\]|\\.)*"|#.*|def \w+|\.\w+|(?P<name>\w+)'
 )
 
 

@@ -27,7 +27,11 @@ def verifier_body(model: Verified, evidence: Evidence) -> list[str]:
             earlier = evidence.implied[i]
             lines.append(f"# No case was found that breaks {name} alone.")
             name = name if earlier is None else model.checks[earlier].name
-        options = ", warning=True" * check.warning + (f", at={check.loop[0]}" if check.loop else "")
+        options = (
+            ", warning=True" * check.warning
+            + ", needs_all=True" * check.is_equation
+            + (f", at={check.loop[0]}" if check.loop else "")
+        )
         stops = i in evidence.final and not check.warning and i < len(model.checks) - 1
         test = [f"if {check.broken.text}:", f'    yield Failure("{name}", {check.message.text}{options})']
         test += ["    return"] * stops

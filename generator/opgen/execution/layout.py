@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from opgen.runtime.decoding import decode_type
 from opgen.runtime.functions import is_static, row_major
+from opgen.runtime.lowering import executed
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen.runtime.values import Ints, Type
@@ -126,7 +127,7 @@ def signature_of(function: ir.OpView) -> Signature:
     """Refuses a function that no target could run."""
     if len(function.regions[0].blocks) != 1:
         raise Refusal(function, "cannot be run, since its body is not a single block")
-    for op in function.regions[0].blocks[0].operations:
+    for op in executed(function.regions[0].blocks[0], (function,)):
         for result in op.operation.results:
             if hasattr(decode_type(result.type), "shape"):
                 layout_of(op, "its result", result.type)

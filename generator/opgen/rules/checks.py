@@ -42,6 +42,7 @@ class Check:
     """From a trait, a constraint or an equation, so that it may turn out to be implied by another rule."""
     hooked: bool = False
     counterexample: schema.Example | None = None
+    is_equation: bool = False
 
     @property
     def uses(self) -> frozenset[str]:

@@ -168,7 +168,10 @@ class OpSubject(Subject):
             new = self.inferred(case, ports)
         except (*UNDEFINED, NameError):
             return None
-        return new if all(is_well_formed(new[port.id]) for port in ports) else None
+        fits = (
+            isinstance(new[port.id], self.namespace[port.cls.name]) and is_well_formed(new[port.id]) for port in ports
+        )
+        return new if all(fits) else None
 
     def neighbours(self, case: Case) -> Iterator[Case]:
         joint = (case | changes for changes in self.editor.joint_edits(case) if is_well_formed(tuple(changes.values())))

@@ -18,7 +18,7 @@ RESERVED = frozenset(
     partial ir int str float bool type list super Type Ints Failure Iterator Op Region Elements Container Tensor
     MemRef Vector name results attributes regions location context parent operation opview successors verify print walk
     erase clone attached block internal bare failures read DEFINITION""".split()
-)
+) | frozenset(dir(str))
 """Names that generated code uses, or that op and type classes already have."""
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -125,9 +126,12 @@ class OpDef:
         return self.operands.ports + self.results.ports
 
     @cached_property
-    def usual(self) -> tuple[Any, ...]:
-        """The number of operands, and the class of each port: what most ops match at a glance."""
-        return len(self.operands.ports), *(port.cls for port in self.ports)
+    def classes(self) -> list[type[Type]]:
+        return [port.cls for port in self.ports]
+
+    @cached_property
+    def matches(self) -> Callable[[str, int], re.Match[str] | None]:
+        return re.compile(self.plain or "(?!)").match
 
     @cached_property
     def is_simple(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from opgen.runtime.decoding import divide
@@ -28,6 +28,36 @@ class Formula(Protocol):
     def __call__(self, math: Math[S], operands: Sequence[S]) -> S: ...
 
 
+def nested(op: ir.Operation) -> list[ir.Operation]:
+    """`op` and all the ops inside it."""
+    inner = (child.operation for region in op.regions for block in region.blocks for child in block.operations)
+    return [op, *(found for child in inner for found in nested(child))]
+
+
+def callee(call: ir.OpView) -> ir.OpView:
+    """The function that a func.call calls. Refuses one that has no single block to put in its place."""
+    scope = call.operation.parent
+    while scope.name != "builtin.module":
+        scope = scope.parent
+    function = ir.SymbolTable(scope)[call.attributes["callee"].value]
+    if len(function.regions[0].blocks) != 1:
+        raise Refusal(call, "calls a function whose body is not a single block")
+    return function
+
+
+def executed(block: ir.Block, callers: tuple[ir.OpView, ...] = ()) -> Iterator[ir.OpView]:
+    """The ops that running a block runs, but for terminators: each after those of its regions or its callee."""
+    for op in list(block.operations)[:-1]:
+        if op.operation.name == "func.call":
+            if (function := callee(op)) in callers:
+                raise Refusal(op, "calls a function from within itself")
+            yield from executed(function.regions[0].blocks[0], (*callers, function))
+        for region in op.regions:
+            for inner in region.blocks:
+                yield from executed(inner, callers)
+        yield op
+
+
 class Lowering(Generic[V]):
     """Gives each op of a block a value of type V: an array for an interpreter, new IR for a conversion."""
 
@@ -50,10 +80,13 @@ class Lowering(Generic[V]):
         return Refusal(op, f"has no {self.TARGET} lowering")
 
     def lower_op(self, op: ir.OpView) -> Sequence[V]:
-        if not (name := self.METHODS.get(op.operation.name)):
+        """A call is lowered as the body of its function."""
+        if not (name := self.METHODS.get(op.operation.name)) and op.operation.name != "func.call":
             return self.foreign(op)
-        method: Callable[..., Any] = getattr(self, name)
         operands = [self.values[value] for value in op.operation.operands]
+        if not name:
+            return self.lower_block(callee(op).regions[0].blocks[0], operands)
+        method: Callable[..., Any] = getattr(self, name)
         lowered = method(op, *divide(op.operation, op.DEFINITION.operands, operands))
         ports = op.DEFINITION.results
         groups = ports.pack([lowered] if len(ports.ports) == 1 else lowered or ())

@@ -60,7 +60,7 @@ class Type(str):
 
     @property
     def is_float(self) -> bool:
-        return bool(FLOAT.fullmatch(self))
+        return FLOAT.fullmatch(self) is not None
 
     @property
     def is_integer(self) -> bool:
@@ -177,6 +177,8 @@ class Failure(NamedTuple):
     warning: bool = False
     at: Op | None = None
     """The op of a region to report at, in place of the op that is verified."""
+    needs_all: bool = False
+    """Whether it means anything only if all earlier rules hold, as the equation of a result does."""
 
     def describe(self, owner: str) -> str:
         """The message of a diagnostic about the op, type or attribute called `owner`."""
@@ -193,7 +195,8 @@ def collect(checks: Iterator[Failure]) -> tuple[Failure, ...]:
     failures: list[Failure] = []
     try:
         for failure in checks:
-            failures.append(failure)
+            if not failure.needs_all or all(other.warning or other.needs_all for other in failures):
+                failures.append(failure)
     except UNDEFINED as fault:
         if all(failure.warning for failure in failures):
             failures.append(Failure("undefined", f"has values that one of its rules cannot evaluate: {fault}"))

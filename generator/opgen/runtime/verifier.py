@@ -73,7 +73,10 @@ def check(definition: OpDef, op: ir.Operation) -> tuple[Failure, ...]:
     try:
         inputs: list[Any] = [sound_type(value.type) for value in op.operands]
         outputs: list[Any] = list(map(sound_type, op.results.types))
-        if not definition.is_simple or (len(inputs), *map(type, inputs), *map(type, outputs)) != definition.usual:
+        as_declared = (
+            len(outputs) == len(definition.results.ports) and [*map(type, inputs + outputs)] == definition.classes
+        )
+        if not (definition.is_simple and as_declared):
             inputs, outputs = divide(op, definition.operands, inputs), divide(op, definition.results, outputs)
             for port, value in zip(definition.ports, inputs + outputs, strict=True):
                 check_class(port, value)

@@ -43,8 +43,8 @@ def resolve_declared(name: Text, spec: schema.Declared, prefix: str, vocabulary:
     parameters = tuple(vocabulary.attribute(key, value) for key, value in spec.parameters.items())
     check_distinct([*spec.parameters, *spec.let], name)
     for parameter in parameters:
-        if parameter.optional or parameter.value == sorts.ELEMENTS or parameter.name in dir(str):
-            raise parameter.name.fault("a parameter cannot be optional, hold elements or be named like a method of str")
+        if parameter.optional or parameter.value == sorts.ELEMENTS:
+            raise parameter.name.fault("a parameter cannot be optional, or hold elements")
     names = {spelling(parameter.name): variable(parameter.name, parameter.value) for parameter in parameters}
     plain = vocabulary.scope(name, {spelling(p.name): names[spelling(p.name)] for p in parameters if not p.default})
     defaults = {p.id: compile_expression(p.default, plain, p.value) for p in parameters if p.default}
@@ -177,6 +177,7 @@ class OpResolver:
                     message,
                     f"`{holds.text}`",
                     derived=True,
+                    is_equation=True,
                 )
 
     def inference(self, port: Port) -> Inference | None:

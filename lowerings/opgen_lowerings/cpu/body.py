@@ -32,6 +32,7 @@ class Body:
         self.lines: list[str] = []
         self.names: ChainMap[Expr, str] = ChainMap()
         self.columns: Sequence[Expr] = ()
+        self.used: dict[Buffer, None] = {}
         self.count = 0
 
     def fresh(self) -> str:
@@ -50,6 +51,7 @@ class Body:
         return self.op(f"arith.constant {value} : {machine(type_)}")
 
     def pointer(self, buffer: Buffer, offset: str) -> str:
+        self.used[buffer] = None
         return self.op(
             f"llvm.getelementptr %{buffer.name}[{offset}] : (!llvm.ptr, i64) -> !llvm.ptr, {in_memory(buffer.type)}"
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from opgen_lowerings.cpu.body import Body, machine
 from opgen_lowerings.fusion import index
@@ -23,6 +23,10 @@ ALL_WELL = make("cmpi", "i1", load(STATUS, index.number(0)), const(0, "i64"), at
 
 def expanded(roots: list[Expr]) -> list[Expr]:
     return expand_bf16(expand_small_floats(roots))
+
+
+def parameters(buffers: Iterable[Buffer]) -> str:
+    return ", ".join(f"%{buffer.name}: !llvm.ptr {{llvm.noalias}}" for buffer in buffers)
 
 
 def widened(x: Expr) -> Expr:
@@ -47,13 +51,19 @@ class Schedules(Body):
         if stores:
             self.nest(variables, [store.value for store in stores], lambda: self.write(stores))
 
-    def kernel(self, kernel: Kernel) -> None:
+    def function(self, name: str, kernel: Kernel) -> tuple[str, str]:
+        """A function for one kernel, which keeps LLVM's work linear in their number; and a call of it."""
         schedule: Callable[[Kernel], None] = getattr(self, f"{kernel.kind}_kernel")
-        # Nothing more is written once a check has failed.
-        self.names.clear()
-        with self.block(f"scf.if {self.value(ALL_WELL)}"):
+        self.lines, self.names, self.used = [], ChainMap(), {}
+        with self.block(f"scf.if {self.value(ALL_WELL)}"):  # nothing more is written once a check has failed
             self.names = ChainMap({}, {})
             schedule(kernel)
+        head = f"func.func private @{name}({parameters(self.used)}) attributes {{no_inline}} {{"
+        operands, types = (
+            ", ".join(f"%{buffer.name}" for buffer in self.used),
+            ", ".join("!llvm.ptr" for _ in self.used),
+        )
+        return "\n".join([head, *self.lines, "return }"]), f"func.call @{name}({operands}) : ({types}) -> ()"
 
     def map_kernel(self, kernel: Kernel) -> None:
         kernel = refined(kernel.rewritten(expanded))

@@ -11,7 +11,7 @@ from opgen.execution.kernel import Kernel
 from opgen.execution.layout import Array, Signature
 from opgen.runtime.mlir import PassManager, ir, jit
 from opgen.runtime.module import Module
-from opgen_lowerings.cpu.schedules import STATUS, Schedules
+from opgen_lowerings.cpu.schedules import STATUS, Schedules, parameters
 from opgen_lowerings.fusion.expr import size_in_bytes
 from opgen_lowerings.fusion.fuse import plan
 
@@ -25,14 +25,13 @@ class CpuKernel(Kernel):
     def __init__(self, function: ir.OpView, signature: Signature, module: Module) -> None:
         super().__init__(signature)
         planned, code = plan(function, signature, fuses_attention=False), Schedules()
-        for kernel in planned.kernels:
-            code.kernel(kernel)
+        parts = [code.function(f"kernel{i}", kernel) for i, kernel in enumerate(planned.kernels)]
         constants, temporaries = planned.buffers("constant"), [*planned.buffers("temporary"), *code.scratch]
         self.messages, self.constants = code.messages, [buffer.data for buffer in constants]
         self.temporaries = [buffer.size * size_in_bytes(buffer.type) for buffer in temporaries]
         buffers = [*planned.arguments, *planned.results, *constants, *temporaries, STATUS]
-        parameters = ", ".join(f"%{buffer.name}: !llvm.ptr {{llvm.noalias}}" for buffer in buffers)
-        lowered = ir.Module.parse("\n".join([f"func.func @kernel({parameters}) {{", *code.lines, "return }"]))
+        entry = [f"func.func @kernel({parameters(buffers)}) {{", *(call for _, call in parts), "return }"]
+        lowered = ir.Module.parse("\n".join([*(function for function, _ in parts), *entry]))
         PassManager.parse(TO_LLVM).run(lowered.operation)
         self.engine = jit(lowered)
         self.entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.engine.raw_lookup("kernel"))

@@ -14,6 +14,7 @@ from opgen_dialects import migraphx, rock
 from opgen_lowerings.fusion import index, tensors
 from opgen_lowerings.fusion.expr import INDEX, WIDTHS, Buffer, Expr
 from opgen_lowerings.fusion.kernels import Plan, axis
+from opgen_lowerings.fusion.numerics import FORMATS
 from opgen_lowerings.fusion.numerics import op as combine
 from opgen_lowerings.fusion.rewrite import substitute
 from opgen_lowerings.fusion.scalars import as_index, clamp, const, hole, identity, make, reduce
@@ -25,6 +26,7 @@ from opgen_lowerings.shapes import element_of, shape_of
 INTEGER_OPS = "addi subi muli divsi divui maxsi maxui minsi minui andi ori xori shli shrsi shrui absi ipowi select"
 PLAIN_OPS = {*(name.partition(".")[2] for name in FLOAT_OPS.values()), *INTEGER_OPS.split(), "bitcast"}
 CAST_OPS = ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi", "fptoui")
+FACTORS = {"f32", "f16", "bf16", "i8", *FORMATS}
 REDUCTIONS = ("addf", "addi", "maximumf", "maxsi", "maxui")
 
 
@@ -37,6 +39,13 @@ def convert(op: str, x: Expr, source: str, target: str, may_stay_wide: bool = Fa
     elif source == "i4":
         x = combine("shrsi", combine("shli", x, 4), 4) if op == "extsi" else combine("andi", x, 15)
     return x if x.type == held_as(target) else make(op, held_as(target), x, attr=may_stay_wide or None)
+
+
+def held_within(x: Expr, length: int) -> Expr:
+    """An index that no value can take outside a dimension."""
+    if x.op == "clamp":
+        return clamp(x.args[0], 0, length - 1)
+    return x if 0 <= x.low <= x.high < length else clamp(make("index_cast", "i64", x), 0, length - 1)
 
 
 def affine(expression: Any, loops: Sequence[Expr]) -> Expr:
@@ -89,7 +98,7 @@ class Reader(Builder):
         match op:
             case migraphx.MlirAsLogicalShapeOp() | migraphx.MlirAsUnderlyingShapeOp():
                 return Tensor(shape, operands[0].value)
-            case rock.GemmOp(storeMethod="set"):
+            case rock.GemmOp(storeMethod="set") if element_of(op.a) in FACTORS and element.width <= 32:
                 return self.gemm(op, operands[0], operands[1])
             case rock.ScatterOp():
                 return self.scatter(*operands, op.axis)  # type: ignore[call-arg]
@@ -216,13 +225,7 @@ class Reader(Builder):
         if op.operation.name == "tensor.extract":
             source = self.tensors[op.operands[0]] = self.bounded(self.tensors[op.operands[0]])
             position = [self.scalars[value] for value in list(op.operands)[1:]]
-            # An index that was loaded is held within the tensor, so no value of it can reach other memory.
-            return source.at(
-                [
-                    clamp(x.args[0], 0, n - 1) if x.op == "clamp" else x
-                    for x, n in zip(position, source.shape, strict=True)
-                ]
-            )
+            return source.at(list(map(held_within, position, source.shape)))
         if op.operation.name == "linalg.index":
             return loops[int(op.attributes["dim"].value)]
         args = [self.scalars[value] for value in op.operands] if dialect in ("arith", "math") else None

@@ -18,8 +18,8 @@ from opgen_lowerings.fusion.rewrite import guarded, substitute
 from opgen_lowerings.fusion.scalars import both, clamp, const, hole, less, load, make, negated, nonneg, select
 from opgen_lowerings.shapes import signless
 
-DEEPEST, LARGEST, MOST_DIVISIONS = 150, 600, 40
-"""An expression that grows past this depth, this many nodes or this many divisions is stored, which keeps planning linear."""
+DEEPEST, LARGEST, MOST_DIVISIONS = 150, 600, 24
+"""An expression that grows past this depth, or this many nodes or divisions, is stored. That keeps planning linear."""
 LONGEST_PATCH = 4096
 MOVEMENT = frozenset(("load", "const", "nonneg", "andi", "extf", "truncf"))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from opgen.execution.layout import DTYPES, Array, Layout
 from opgen.runtime.decoding import traits_of
+from opgen.runtime.lowering import callee
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
 from opgen_dialects import migraphx
@@ -91,11 +92,21 @@ def sample(layout: Layout, need: Need, random: np.random.Generator) -> Array:
     return layout.view(values.astype(DTYPES[element]))
 
 
-def sample_arguments(block: ir.Block, layouts: tuple[Layout, ...], seed: int) -> list[Array]:
-    needs: dict[ir.Value, Need] = defaultdict(Need)
+def trace(block: ir.Block, needs: dict[ir.Value, Need]) -> None:
+    """Carry needs back from each op to its operands."""
     for op in reversed(list(block.operations)):
-        for operand, need in demands(op, needs[op.operation.results[0]] if len(op.operation.results) else Need()):
+        if op.operation.name == "func.call":
+            trace(body := callee(op).regions[0].blocks[0], needs)
+            asked = [(operand, needs[inner]) for operand, inner in zip(op.operands, body.arguments, strict=True)]
+        else:
+            asked = demands(op, needs[op.operation.results[0]] if len(op.operation.results) else Need())
+        for operand, need in asked:
             if operand is not None:
                 needs[operand] |= need
+
+
+def sample_arguments(block: ir.Block, layouts: tuple[Layout, ...], seed: int) -> list[Array]:
+    needs: dict[ir.Value, Need] = defaultdict(Need)
+    trace(block, needs)
     random = np.random.default_rng(seed)
     return [sample(layout, needs[value], random) for layout, value in zip(layouts, block.arguments, strict=True)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from opgen.execution.arrays import unpack
 from opgen.execution.kernel import Kernel
 from opgen.execution.layout import Array, Signature
 from opgen.runtime.decoding import traits_of
+from opgen.runtime.lowering import callee, executed
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Module
 from opgen_dialects import migraphx
@@ -27,12 +28,8 @@ MOVERS = (migraphx.GatherOp, migraphx.ScatterNoneOp, migraphx.InsertSliceOp, mig
 MOVERS += (migraphx.MlirAsLogicalShapeOp, migraphx.MlirAsUnderlyingShapeOp)  # type: ignore[assignment]
 
 
-def ops_of(block: ir.Block) -> Iterator[Any]:
-    """With those of nested regions, and without terminators."""
-    for op in list(block.operations)[:-1]:
-        for region in op.regions:
-            yield from ops_of(region.blocks[0])
-        yield op
+def returned(block: ir.Block) -> list[ir.Value]:
+    return list(block.operations[len(block.operations) - 1].operands)
 
 
 class ReferenceKernel(Kernel):
@@ -40,8 +37,8 @@ class ReferenceKernel(Kernel):
         super().__init__(signature)
         self.module, self.block = module, function.regions[0].blocks[0]
         self.tolerances: Sequence[Tolerance] = ()
-        for op in ops_of(self.block):
-            if op.operation.name not in Skeleton.METHODS:
+        for op in executed(self.block):
+            if op.operation.name not in (*Skeleton.METHODS, "func.call"):
                 raise Reference().missing(op)
 
     def sample_arguments(self, seed: int) -> list[Array]:
@@ -57,12 +54,22 @@ class ReferenceKernel(Kernel):
 
     def judge(self, functions: dict[Any, set[str]]) -> list[Tolerance]:
         """A result is exact unless float arithmetic leads to it."""
-        ops = list(ops_of(self.block))
+        ops = list(executed(self.block))
         elements = {element_of(value) for op in ops for value in (*op.operands, *op.results)}
         elements |= {op.softmaxType for op in ops if isinstance(op, migraphx.AttentionOp) and op.softmaxType}
         relative = max(error for element, error in RELATIVE_ERROR.items() if element in elements or element == "f32")
         known: dict[ir.Value, Tolerance] = {}
         for op in ops:
+            if op.operation.name == "func.call":
+                known |= {
+                    x: known[y]
+                    for x, y in zip(op.results, returned(callee(op).regions[0].blocks[0]), strict=True)
+                    if y in known
+                }
+                if any(x in known for x in op.operands):  # what the function does with its arguments is not followed
+                    is_stepped = any(known[x].step != "none" for x in (*op.operands, *op.results) if x in known)
+                    known |= dict.fromkeys(op.results, Tolerance(relative, "earlier" if is_stepped else "none"))
+                continue
             inputs = [known[value] for value in op.operands if value in known]
             used, element = functions.get(op.operation), element_of(op.results[0])
             moves = isinstance(op, MOVERS) or "ViewLike" in traits_of(op)
@@ -74,9 +81,7 @@ class ReferenceKernel(Kernel):
                 known |= dict.fromkeys(
                     op.results, Tolerance(relative, "last" if last else "earlier" if steps else "none")
                 )
-        return [
-            known.get(value, Tolerance()) for value in self.block.operations[len(self.block.operations) - 1].operands
-        ]
+        return [known.get(value, Tolerance()) for value in returned(self.block)]
 
 
 class ReferenceTarget:

@@ -65,9 +65,9 @@ func.func @arithmetic(%arg0: tensor<2x3x4xindex>, %arg1: tensor<2x4x5xf16>, %arg
 
 // -----
 
-func.func @tensors_have_a_result(%arg0: tensor<2x3x4xf16>, %arg1: tensor<2x4x5xf16>, %arg2: memref<2x3x5xf16>) {
+func.func @tensors_have_a_result(%arg0: tensor<2x3x4xf16>, %arg1: tensor<2x4x5xf16>, %arg2: tensor<2x3x5xf16>) {
   // expected-error @+1 {{'rock.gemm' op has a result on tensors, and none on memrefs [tensors_have_a_result]}}
-  %out0 = rock.gemm %arg2 = %arg0 * %arg1 storeMethod = set : memref<2x3x5xf16> = tensor<2x3x4xf16> * tensor<2x4x5xf16> -> memref<2x3x5xf16>
+  rock.gemm %arg2 = %arg0 * %arg1 storeMethod = set : tensor<2x3x5xf16> = tensor<2x3x4xf16> * tensor<2x4x5xf16>
   return
 }
 

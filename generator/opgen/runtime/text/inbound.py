@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 
 from opgen.runtime.definition import OPS, OpDef, OpText
@@ -28,7 +28,7 @@ from opgen.runtime.values import Failure, Parametric, Type
 
 LINE_END = re.compile(r"[ \t]*(?://|\n|$)")
 ATTRIBUTE_KEY = re.compile(r"\s*[=,]")
-compiled = lru_cache(maxsize=None)(re.compile)
+NEXT_OP = re.compile(r"\n[ \t]*%\w+ = ([\w.]+)")
 
 
 class Inbound(Translator):
@@ -53,7 +53,7 @@ class Inbound(Translator):
 
     def visit(self, token: str, start: int) -> None:
         if definition := OPS.get(token):
-            if not (definition.plain and self.plain_op(definition, start)) and not self.is_key(definition, start):
+            if not self.plain_ops(definition, start) and not self.is_key(definition, start):
                 self.op(definition, start, generic=False)
         elif token[0] == '"':
             if self.text.startswith("(", self.skip(self.end)):
@@ -122,21 +122,22 @@ class Inbound(Translator):
             f"{dictionary(attributes)}:{function_type(inputs, outputs)}"
         )
 
-    def plain_op(self, definition: OpDef, start: int) -> bool:
-        """Translate an op written the way it prints, with one match in place of a parse."""
-        if not (match := compiled(definition.plain).match(self.text, self.end)):
-            return False
-        operands, attributes, *types = match.groups("")
-        known = self.plain_types
-        aliases = [
-            known.get(key) or self.first_sight(*key, start) for key in zip(definition.usual[1:], types, strict=True)
-        ]
-        self.last, self.end = definition, match.end()
-        result = aliases.pop()
-        self.edits.append(
-            (start, self.end, f'"{definition.name}"({operands}){attributes}:({",".join(aliases)})->{result}')
-        )
-        return True
+    def plain_ops(self, definition: OpDef, start: int) -> bool:
+        """Translate a run of ops that are written the way they print, with two matches for each in place of a parse."""
+        text, known, first, end = self.text, self.plain_types, start, self.end
+        while definition.plain and (match := definition.matches(text, end)):
+            operands, attributes, *types = match.groups("")
+            keys = zip(definition.classes, types)  # noqa: B905 - the pattern has a group for each port, and strict is slow
+            *inputs, result = [known.get(key) or self.first_sight(*key, start) for key in keys]
+            self.last, self.end = definition, match.end()
+            self.edits.append(
+                (start, self.end, f'"{definition.name}"({operands}){attributes}:({",".join(inputs)})->{result}')
+            )
+            if not (following := NEXT_OP.match(text, self.end)) or following[1] not in OPS:
+                self.shifted += [] if LINE_END.match(text, self.end) else [self.end]
+                return True
+            definition, (start, end) = OPS[following[1]], following.span(1)
+        return start != first
 
     def first_sight(self, cls: type[Type], text: str, op_start: int) -> str:
         self.position, failures = self.text.index(text, op_start), len(self.failures)

@@ -11,7 +11,7 @@ from opgen.runtime.text.reader import BY_INTERNAL, Reader
 from opgen.runtime.text.translator import Translator
 from opgen.runtime.values import Parametric
 
-PLAIN_OP = re.compile(r'\(([^)]*)\)(( \{[^{}!#"]*\})? : \((![^)]*)\) -> (![^>]*>))(?![>,])')
+PLAIN_OP = re.compile(r'(?:\n *%\w+ = )?"([\w.]+)"\(([^)]*)\)(( \{[^{}!#"]*\})? : \((![^)]*)\) -> (![^>]*)>)(?![>,])')
 TRAILING_LOCATION = re.compile(r" loc\(")
 
 
@@ -39,9 +39,8 @@ class Outbound(Translator):
 
     def visit(self, token: str, start: int) -> None:
         if token[0] == '"':
-            definition = OPS[token[1:-1]]
-            if not (definition.plain and self.plain_op(definition, start)) and self.text.startswith("(", self.end):
-                self.op(definition, start)
+            if (self.generic or not self.plain_ops(start)) and self.text.startswith("(", self.end):
+                self.op(OPS[token[1:-1]], start)
         elif token in self.declared:
             self.position = start
             value = self.type()
@@ -74,23 +73,25 @@ class Outbound(Translator):
         name, text = into.popitem()
         into[name] = self.respell(text, self.end - len(text))
 
-    def plain_op(self, definition: OpDef, start: int) -> bool:
-        """Translate an op with one match, if its types have been seen before."""
-        if self.generic or not (match := PLAIN_OP.match(self.text, self.end)):
-            return False
-        key = definition.print, match[2]
-        if (tail := self.tails.get(key)) is None:
-            types: list[Any] = [[BY_INTERNAL.get(text + ">")] for text in f"{match[4]}, {match[5][:-1]}".split(">, ")]
-            if [None] in types:
-                return False
-            attributes: dict[str, str] = {}
-            if match[3]:
-                Reader(match[3], internal=True).attributes(attributes)
-            printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], attributes))
-            tail = self.tails[key] = printed[2 * len(types) - 3 :]
-        self.end = match.end()
-        self.edits.append((start, self.end, f"{definition.name} {match[1]}{tail}"))
-        return True
+    def plain_ops(self, start: int) -> bool:
+        """Translate a run of ops with one match each, for as long as their types have been seen before."""
+        first = position = start
+        while (match := PLAIN_OP.match(self.text, position)) and (definition := OPS.get(match[1])) and definition.plain:
+            if not (tail := self.tails.get((definition.print, match[3])) or self.tail(definition, match)):
+                break
+            self.end = position = match.end()
+            self.edits.append((match.start(1) - 1, position, f"{definition.name} {match[2]}{tail}"))
+        return position != first
+
+    def tail(self, definition: OpDef, match: re.Match[str]) -> str | None:
+        types: list[Any] = [[BY_INTERNAL.get(text + ">")] for text in f"{match[5]}, {match[6]}".split(">, ")]
+        if [None] in types:
+            return None
+        attributes: dict[str, str] = {}
+        if match[4]:
+            Reader(match[4], internal=True).attributes(attributes)
+        printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], attributes))
+        return self.tails.setdefault((definition.print, match[3]), printed[2 * len(types) - 3 :])
 
     def region(self) -> None:
         outer, owner = self.parent, self.owner

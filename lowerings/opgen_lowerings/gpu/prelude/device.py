@@ -126,6 +126,7 @@ def short_sigmoid(x):
 
 @triton.jit
 def power(x, y):
+    x, y = tl.broadcast(x, y)
     if INTERPRETED:
         size = tl.exp(y.to(tl.float64) * tl.log(tl.abs(x).to(tl.float64))).to(x.dtype)
         size = tl.where((y == 0) | (x == 1) | ((x == -1) & (y == y)), 1.0, size).to(x.dtype)
@@ -133,7 +134,6 @@ def power(x, y):
         is_undefined = (x < 0) & (x > float("-inf")) & (tl.floor(y) != y)
         return tl.where(is_undefined, float("nan"), tl.where(is_odd & ((x < 0) | (1 / x < 0)), size * -1.0, size))
     else:
-        x, y = tl.broadcast(x, y)
         return libdevice.pow(x, y)
 
 
