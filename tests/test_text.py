@@ -33,6 +33,7 @@ def errors(text):
     "text",
     [
         CLEAN.replace("\n", "\r\n"),
+        "// a comment\r" + CLEAN.replace("\n", "\r"),
         "\ufeff" + CLEAN.rstrip(),
         CLEAN.replace(" ", "\t"),
         CLEAN.replace("%x, %x :", "%x, // é migraphx.add %y\n %x\n{}\n:"),
@@ -42,7 +43,7 @@ def errors(text):
         CLEAN.replace("\n", " "),
         re.sub("migraphx.add.*", f'"migraphx.add"(%x, %x) <{{}}> : ({T}, {T}) -> {T}', CLEAN),
     ],
-    ids=["crlf", "bom", "tabs", "comment", "spacing", "aliases", "location", "one line", "generic"],
+    ids=["crlf", "cr", "bom", "tabs", "comment", "spacing", "aliases", "location", "one line", "generic"],
 )
 def test_an_untidy_file_reads_as_a_clean_one(command, text):
     assert command("opt", text=text) == (0, str(opgen.parse(CLEAN)), "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import io
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -24,7 +25,7 @@ class Source:
     @classmethod
     def decode(cls, name: str, data: bytes) -> Source:
         try:
-            return cls(name, data.decode("utf-8-sig").replace("\r\n", "\n"))
+            return cls(name, io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
         except UnicodeDecodeError as fault:
             place = Place(cls(name, ""), data.count(b"\n", 0, fault.start) + 1, 1)
             raise Error.at(place, "the file is not UTF-8 text; save it as UTF-8") from None
