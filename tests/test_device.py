@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+
+import opgen
 import workloads
 from checking import faults
 from ir_text import Function
-
-import opgen
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 BAD_INDEX = """

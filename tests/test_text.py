@@ -89,6 +89,7 @@ def test_all_violations_are_reported():
     ("line", "expected"),
     [
         (f"%0 = migraphx.add %x %x : {T}", "2:22 expected ',', found '%x'"),
+        (f"%0 = migraphx.neg , : {T}", "2:19 expected an operand"),
         (f"%0 = migraphx.addd %x, %x : {T}", "2:6 unknown op 'migraphx.addd'"),
         (f"%0 = migraphx.add %x, %y : {T}, {T} -> {T}", "2:23 use of undeclared SSA value name"),
         (

@@ -2,56 +2,22 @@
 
 from __future__ import annotations
 
-import keyword
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from opgen.emit import python
+from opgen.emit.builders import view
+from opgen.emit.functions import Function, Functions, declaration
+from opgen.emit.skeletons import method
 from opgen.emit.syntax import OpSyntax, Syntax
-from opgen.emit.verifier import inference_body, let_lines, verifier_body
+from opgen.emit.verifier import let_lines, verifier_body
 from opgen.rules.checks import string_body
-from opgen.rules.sorts import INT, REGION, STR
+from opgen.rules.sorts import INT, STR
 from opgen.rules.subject import OpSubject
 from opgen.rules.witnesses import Evidence
-from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, Region, camel
-
-SKELETON_MEMBERS = {"values", "elementwise", "foreign", "missing", "lower_op", "lower_block", "ir", "tuple"}
-
-
-class Function(NamedTuple):
-    name: str
-    parameters: list[str]
-    returns: str
-    body: list[str]
-
-
-class Functions:
-    """The functions of one module. Ops that need the same function share it."""
-
-    def __init__(self) -> None:
-        self.by_text: dict[str, Function] = {}
-
-    def add(self, function: Function) -> str:
-        return self.by_text.setdefault(repr(function[1:]), function).name
-
-    @property
-    def names(self) -> set[str]:
-        return {function.name for function in self.by_text.values()}
-
-
-def declaration(member: Port | Attribute | Region) -> str:
-    return f"{member.id}: {(REGION if isinstance(member, Region) else member.sort).annotation}"
-
-
-def shaped_like(port: Port, item: str, sequence: str = "Sequence[{}]") -> str:
-    return {"single": item, "optional": f"{item} | None", "variadic": sequence.format(item)}[port.arity]
-
-
-def method_name(op: Op) -> str:
-    return op.stem + "_" * (op.stem in SKELETON_MEMBERS or keyword.iskeyword(op.stem))
+from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, camel
 
 
 class Package:
@@ -131,62 +97,6 @@ class Package:
             "attributes": list(map(attribute, op.attributes)),
         }  # fmt: skip
 
-    def view(self, op: Op, rules: Functions) -> dict[str, Any]:
-        """An op's class: its accessors, and what its builder takes and passes on."""
-        known = [*map(declaration, op.operands), *map(declaration, op.attributes)]
-        last_single = max((i for i, port in enumerate(op.operands) if port.arity == "single"), default=-1)
-        positional = [
-            f"{port.id}: {shaped_like(port, 'ir.Value')}"
-            + {"optional": " = None", "variadic": " = ()"}.get(port.arity, "") * (i > last_single)
-            for i, port in enumerate(op.operands)
-        ]
-        keywords = [f"{a.id}: {builder_annotation(a)}" + " | None = None" * (not a.required) for a in op.attributes]
-        results = []
-        for port in op.results:
-            given = "Type | ir.Type"
-            inference = op.inferences.get(port.id)
-            taken = {member.id for member in op.members} | {text.partition(":")[0] for text in keywords}
-            if inference is None or taken & inference.free.keys():
-                keywords.append(f"{port.id}: {shaped_like(port, given)}" + " = None" * (port.arity == "optional"))
-                results.append(port.id)
-                continue
-            free = [f"{key}: {sort.annotation}" for key, sort in inference.free.items()]
-            returns = inference.whole.sort.annotation if inference.whole else port.cls.name
-            infer = rules.add(
-                Function(f"infer_{op.stem}_{port.name}", known + free, returns, inference_body(op, port, inference))
-            )
-            keywords += [f"{text} | None = None" for text in free]
-            if inference.free:
-                infer = f"cls._given({infer}, {', '.join(f'{key}={key}' for key in inference.free)})"
-            if port.arity == "optional":
-                keywords.append(f"{port.id}: {given} | bool = False")
-                results.append(f"{infer} if {port.id} is True else {port.id} or None")
-            else:
-                keywords.append(f"{port.id}: {given} | None = None")
-                results.append(f"{port.id} or {infer}")
-        return {"model": op, "positional": positional, "keywords": keywords, "results": results}
-
-    def method(self, op: Op, formulas: Functions) -> dict[str, Any]:
-        """An op's method in a lowering skeleton."""
-        returns = [shaped_like(port, "V") for port in op.results]
-        body = "raise self.missing(op)"
-        if op.compute:
-            numbers = [attribute for attribute in op.attributes if f"math.constant({attribute.id})" in op.compute]
-            names = [port.id if re.search(rf"\b{port.id}\b(?!\")", op.compute) else "_" for port in op.operands]
-            parameters = ["math: Math[S]", "operands: Sequence[S]", *(f"{number.id}: float" for number in numbers)]
-            formula = formulas.add(
-                Function(
-                    f"compute_{op.stem}", parameters, "S", [f"[{', '.join(names)}] = operands", f"return {op.compute}"]
-                )
-            )
-            bound = f"partial({formula}, {', '.join(f'{n.id}=op.{n.id}' for n in numbers)})" if numbers else formula
-            body = f"return self.elementwise(op, {bound}, [{', '.join(port.id for port in op.operands)}])"
-        return {
-            "model": op, "name": method_name(op), "body": body,
-            "parameters": [f"{port.id}: {shaped_like(port, 'V')}" for port in op.operands],
-            "returns": f"tuple[{', '.join(returns)}]" if len(returns) > 1 else "".join(returns) or "None",
-        }  # fmt: skip
-
     def files(self, subjects: Mapping[str, OpSubject], evidence: Mapping[str, Evidence]) -> dict[str, str]:
         dialect, rules, formulas = self.dialect, Functions(), Functions()
         definitions, views = [], []
@@ -196,8 +106,8 @@ class Package:
                 Function(f"verify_{op.stem}", list(map(declaration, op.members)), "Iterator[Failure]", body)
             )
             definitions.append(self.definition(op, verifier, subjects[op.name].defaults))
-            views.append(self.view(op, rules))
-        methods = [self.method(op, formulas) for op in dialect.ops if "terminator" not in op.native]
+            views.append(view(op, rules))
+        methods = [method(op, formulas) for op in dialect.ops if "terminator" not in op.native]
         offers = self.offers | {
             "rules": rules.names, "syntax": self.syntax.names, "definitions": {"DEFINITIONS"},
             "ops": {op.view for op in dialect.ops},
@@ -238,9 +148,3 @@ class Package:
                 ),
             ]
         ) | {"py.typed": ""}
-
-
-def builder_annotation(attribute: Attribute) -> str:
-    value = attribute.value
-    plain = f"Sequence[{value.items[0].annotation}]" if value.name == "list" else value.annotation
-    return f"{plain} | ir.Attribute"

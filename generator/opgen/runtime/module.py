@@ -115,7 +115,7 @@ class Module:
             except ir.MLIRError as fault:
                 found += ours(findings)
                 explained = {report.place for report in found if "[structure]" in report.message}
-                reports = [native(report) for report in fault.error_diagnostics] or [error(None, str(fault))]
+                reports = list(map(native, fault.error_diagnostics)) or [error(Place(self.source, 1, 1), str(fault))]
                 found += [report for report in reports if report.place not in explained]
         seen = set(self.warnings)
         fresh = [report for report in dict.fromkeys(found) if report not in seen]

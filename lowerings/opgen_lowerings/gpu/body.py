@@ -134,6 +134,8 @@ class Body:
 
     def widened(self, node: Expr, within: frozenset[int]) -> str:
         text, own = self.names[node], self.along(node)
+        if node.type == "i1" and within and not own:
+            return f"truth({text})"
         return f"{grouped(text)}[{'None, :' if 1 in own else ':, None'}]" if len(own) == 1 < len(within) else text
 
     def hoist(self, roots: Iterable[Expr]) -> None:

@@ -27,7 +27,6 @@ from opgen.runtime.text.translator import Translator
 from opgen.runtime.values import Failure, Parametric, Type
 
 LINE_END = re.compile(r"[ \t]*(?://|\n|$)")
-ATTRIBUTE_KEY = re.compile(r"\s*[=,]")
 NEXT_OP = re.compile(r"\n[ \t]*%\w+ = ([\w.]+)")
 
 
@@ -81,10 +80,8 @@ class Inbound(Translator):
 
     def is_key(self, definition: OpDef, start: int) -> bool:
         """Whether an op's name is only the key of an attribute here."""
-        if ATTRIBUTE_KEY.match(self.text, self.end):
-            return True
-        alone = self.text.startswith("}", self.skip(self.end)) and "terminator" not in definition.native
-        return alone and self.previous(start) in ("{", ",")
+        ends_key = ("=", ",") if "terminator" in definition.native else ("=", ",", "}")
+        return self.text.startswith(ends_key, self.skip(self.end)) and self.previous(start) != "="
 
     def alias(self, name: str) -> None:
         """Remember what an alias stands for, as rules about a type need its parameters."""

@@ -207,7 +207,8 @@ class Reader:
             self.descend()
             value = self.spelled(cls) if self.internal else cls.read(self)
             self.depth -= 1
-            BY_INTERNAL[value.internal] = value
+            if self.declared is DECLARED:  # a build has classes of its own
+                BY_INTERNAL[value.internal] = value
             if self.end == close:
                 self.known[key] = value
         if value.failures:

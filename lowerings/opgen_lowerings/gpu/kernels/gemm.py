@@ -7,7 +7,9 @@ its expression, tile by tile. Neighbouring programs take tiles in groups of rows
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 from opgen_lowerings.fusion import index
@@ -22,6 +24,10 @@ from opgen_lowerings.gpu.spelling import zeros
 from opgen_lowerings.gpu.tiling import Tiling, boxed, ceil_div, power_above
 
 SIDES = {"a": ("m", "k"), "b": ("k", "n")}
+SHAPES = [(128, 256), (256, 128), (128, 128), (128, 64), (64, 128), (64, 64), (64, 32), (32, 64), (32, 32), (16, 64)]
+SHAPES += [(64, 16), (16, 32), (32, 16), (16, 16)]
+WARP_GROUP_TILE = 128 * 128
+"""The most sums that four warps hold in their registers."""
 LEAST_WORK_FOR_TMA = 1 << 28
 """Multiplications. Below this, making descriptors costs the host more time than they save."""
 
@@ -97,62 +103,48 @@ def shared_bytes(kernel: Kernel, tiles: Tiles) -> int:
     )
 
 
+def packed_tiles(kernel: Kernel, architecture: Architecture) -> Tiles:
+    """For 4-bit weights. Up to 16 columns, two warps with the synchronous matrix instruction beat a warp group."""
+    columns, k = power_above(kernel.extent("n")), kernel.extent("k")
+    depth = min(64, power_above(k))
+    if columns <= 16:
+        return Tiles(32, 16, depth, 2, 3, tma=False, unroll=2 - ceil_div(k, depth) % 2)
+    return Tiles(64, min(64, columns), depth, 4, 4 if architecture.is_nvidia else 2, tma=False)
+
+
+def cost(kernel: Kernel, architecture: Architecture, shape: tuple[int, int]) -> int:
+    """Waves of tiles, each paying for its multiplications and its loads. The epilogue of a wide tile is not hidden."""
+    rows, columns = shape
+    count = kernel.extent("batch") * ceil_div(kernel.extent("m"), rows) * ceil_div(kernel.extent("n"), columns)
+    epilogue = rows * columns // 4 if rows * columns > WARP_GROUP_TILE and kernel.extent("k") < 512 else 0
+    return ceil_div(count, architecture.processors) * (max(rows, 64) * columns + 32 * (rows + columns) + epilogue)
+
+
+def depth_for(kernel: Kernel, area: int) -> int:
+    """Lines of 128 bytes, or twice that for a small tile with far to go; half as much for f32, which uses registers."""
+    width, k = size_in_bytes(kernel.operands["a"].type), kernel.extent("k")
+    depth = min(128 // width, power_above(k))
+    depth *= 2 if area <= 64 * 64 and k >= 8 * depth else 1
+    return max(32 if width == 1 else 16, depth // 2 if width == 4 else depth)
+
+
 def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
-    batch, m, n, k = (kernel.extent(name) for name in ("batch", "m", "n", "k"))
+    """The cheapest shape, with the deepest pipeline that fits."""
     if "halves" in kernel.axes:
-        # Up to 16 columns, two warps with the synchronous matrix instruction beat a warp group.
-        depth = min(64, power_above(k))
-        if n <= 16:
-            return Tiles(32, 16, depth, 2, 3, tma=False, unroll=2 - ceil_div(k, depth) % 2)
-        return Tiles(64, min(64, power_above(n)), depth, 4, 4 if architecture.is_nvidia else 2, tma=False)
-    width = size_in_bytes(kernel.operands["a"].type)
-    tma = architecture.has_tma and batch * m * n * k >= LEAST_WORK_FOR_TMA and width < 4
-    depth = max(32 // min(width, 2), min(128 // width, power_above(k)))
-    shapes = [(128, 256), (256, 128)] * tma + [
-        (128, 128),
-        (128, 64),
-        (64, 128),
-        (64, 64),
-        (64, 32),
-        (32, 64),
-        (32, 32),
-        (16, 64),
-        (64, 16),
-        (16, 32),
-        (32, 16),
-        (16, 16),
-    ]
-
-    def cost(shape: tuple[int, int]) -> float:
-        """Waves of tiles, each bound by its multiplications or by its loads."""
-        rows, columns = shape
-        waves = ceil_div(batch * ceil_div(m, rows) * ceil_div(n, columns), architecture.processors)
-        return waves * (
-            max(rows, 64) * columns
-            + 32 * (rows + columns)
-            + (rows * columns // 4 if rows * columns > 128 * 128 and k < 512 else 0)
-        )
-
-    for rows, columns in sorted(shapes, key=cost):
-        for stages in (5, 4, 3, 2) if architecture.is_nvidia else (2, 1):
-            deeper = depth * (2 if rows * columns <= 64 * 64 and k >= 8 * depth else 1)
-            tiles = Tiles(
-                rows,
-                columns,
-                deeper // (2 if width == 4 and deeper > 16 else 1),
-                8 if rows * columns > 128 * 128 else 4,
-                stages,
-                1,
-                tma,
-            )
-            if tma and len(tiled(kernel, tiles)[2]) == 2:
-                if shared_bytes(kernel, tiles) <= architecture.shared_bytes - 2048 and stages > 2:
-                    return tiles
-            elif (
-                stages <= 3 and rows * columns <= 128 * 128 and shared_bytes(kernel, tiles) <= architecture.shared_bytes
-            ):
-                return tiles
-    return Tiles(16, 16, depth, 4, 1, 1, False)
+        return packed_tiles(kernel, architecture)
+    work = prod(map(kernel.extent, ("batch", "m", "n", "k")))
+    tma = architecture.has_tma and work >= LEAST_WORK_FOR_TMA and kernel.operands["a"].type != "f32"
+    for rows, columns in sorted(SHAPES, key=partial(cost, kernel, architecture)):
+        area = rows * columns
+        tiles = Tiles(rows, columns, depth_for(kernel, area), 8 if area > WARP_GROUP_TILE else 4, 1, tma=tma)
+        if tma and len(tiled(kernel, tiles)[2]) == 2:
+            depths: tuple[int, ...] = (5, 4, 3)
+        else:  # a shallow pipeline leaves room for a second program, which hides what this one waits for
+            depths = () if area > WARP_GROUP_TILE else (3, 2) if architecture.is_nvidia else (2, 1)
+        for stages in depths:
+            if shared_bytes(kernel, tiles._replace(stages=stages)) <= architecture.shared_bytes - 2048:
+                return tiles._replace(stages=stages)
+    return Tiles(16, 16, depth_for(kernel, WARP_GROUP_TILE), 4, 1, tma=False)
 
 
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:

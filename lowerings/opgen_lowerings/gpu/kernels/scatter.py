@@ -39,11 +39,8 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
 
 def with_element(kernel: Kernel, element: Expr, position: Expr | None = None) -> list[Store]:
     """The stores for one element of the scatter's result."""
-    filled = kernel.rewritten(
-        lambda roots: substitute(roots, dict.fromkeys(kernel.holes("element"), hole("element", element.type)))
-    )
-    moved = filled.substituted(dict.fromkeys(kernel.axes["line"], position)) if position else filled
-    return list(moved.substituted({hole("element", element.type): element}).stores)
+    moved = dict.fromkeys(kernel.axes["line"], position) if position else {}
+    return list(kernel.substituted(moved | dict.fromkeys(kernel.holes("element"), element)).stores)
 
 
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:

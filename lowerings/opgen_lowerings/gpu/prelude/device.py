@@ -37,6 +37,15 @@ def dot_bf16(a, b, total):
 
 
 @triton.jit
+def truth(x):
+    """A scalar condition that is about to meet a block. The interpreter would spread it in its operands' type."""
+    if INTERPRETED:
+        return tl.where(x, True, False)
+    else:
+        return x
+
+
+@triton.jit
 def maximum(x, y):
     return tl.maximum(x, y, tl.PropagateNan.ALL)
 

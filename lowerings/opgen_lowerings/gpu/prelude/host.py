@@ -144,6 +144,11 @@ class Launcher:
         grid = min(self.programs, self.per_processor * processors or self.programs), 1, 1
         try:
             compiled = self.kernel[grid](*arguments, sanitize_overflow=False, **self.options)
+        except triton.OutOfResources:  # shared memory was only estimated
+            if self.options.get("num_stages", 1) == 1:
+                raise
+            self.options["num_stages"] -= 1
+            return self(device, *arguments)
         except triton.TritonError as fault:
             cause: BaseException | None = fault
             while isinstance(cause, triton.TritonError):

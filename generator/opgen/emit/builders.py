@@ -1,0 +1,51 @@
+"""The class of each op, and the inference that its builder calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opgen.emit.functions import Function, Functions, declaration, shaped_like
+from opgen.emit.verifier import inference_body
+from opgen.spec.model import Attribute, Op
+
+
+def builder_annotation(attribute: Attribute) -> str:
+    value = attribute.value
+    plain = f"Sequence[{value.items[0].annotation}]" if value.name == "list" else value.annotation
+    return f"{plain} | ir.Attribute"
+
+
+def view(op: Op, rules: Functions) -> dict[str, Any]:
+    """An op's class: its accessors, and what its builder takes and passes on."""
+    known = [*map(declaration, op.operands), *map(declaration, op.attributes)]
+    last_single = max((i for i, port in enumerate(op.operands) if port.arity == "single"), default=-1)
+    positional = [
+        f"{port.id}: {shaped_like(port, 'ir.Value')}"
+        + {"optional": " = None", "variadic": " = ()"}.get(port.arity, "") * (i > last_single)
+        for i, port in enumerate(op.operands)
+    ]
+    keywords = [f"{a.id}: {builder_annotation(a)}" + " | None = None" * (not a.required) for a in op.attributes]
+    results = []
+    for port in op.results:
+        given = "Type | ir.Type"
+        inference = op.inferences.get(port.id)
+        taken = {member.id for member in op.members} | {text.partition(":")[0] for text in keywords}
+        if inference is None or taken & inference.free.keys():
+            keywords.append(f"{port.id}: {shaped_like(port, given)}" + " = None" * (port.arity == "optional"))
+            results.append(port.id)
+            continue
+        free = [f"{key}: {sort.annotation}" for key, sort in inference.free.items()]
+        returns = inference.whole.sort.annotation if inference.whole else port.cls.name
+        infer = rules.add(
+            Function(f"infer_{op.stem}_{port.name}", known + free, returns, inference_body(op, port, inference))
+        )
+        keywords += [f"{text} | None = None" for text in free]
+        if inference.free:
+            infer = f"cls._given({infer}, {', '.join(f'{key}={key}' for key in inference.free)})"
+        if port.arity == "optional":
+            keywords.append(f"{port.id}: {given} | bool = False")
+            results.append(f"{infer} if {port.id} is True else {port.id} or None")
+        else:
+            keywords.append(f"{port.id}: {given} | None = None")
+            results.append(f"{port.id} or {infer}")
+    return {"model": op, "positional": positional, "keywords": keywords, "results": results}
