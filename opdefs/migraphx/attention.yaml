@@ -120,7 +120,9 @@ attention:
       check: len(arguments) == (1 + len(extras) if len(preSoftmaxBody.ops) > 0 else 0) and arguments[1:] == extras
       message: a body with ops takes the scores and then {extras}, and an empty one nothing; this takes {arguments}
     scores_argument:
-      check: all(is_a(t, Shaped) and t.shape == scores and t.element == product for t in arguments[:1])
+      check: >-
+        all(is_a(t, Shaped) and t.shape == scores and t.element in (product, si32 if queries.element == si8 else product)
+            for t in arguments[:1])
       message: the body's first argument must have the shape {scores} and hold {product}, but is {arguments[0]}
     body_yields_scores:
       for: op in [preSoftmaxBody.terminator]

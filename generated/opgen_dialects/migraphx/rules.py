@@ -79,7 +79,7 @@ def verify_attention(queries: Shaped, keys: Shaped, values: Shaped, preSoftmaxEl
     if not (len(arguments) == (1 + len(extras) if len(preSoftmaxBody.ops) > 0 else 0) and arguments[1:] == extras):
         yield Failure("body_arguments", f"a body with ops takes the scores and then {show(extras)}, and an empty one nothing; this takes {show(arguments)}")
     product = Type("i32") if queries.element.is_integer else queries.element
-    if not all(isinstance(t, Shaped) and t.shape == scores and t.element == product for t in arguments[:1]):
+    if not all(isinstance(t, Shaped) and t.shape == scores and t.element in (product, Type("si32") if queries.element == "si8" else product) for t in arguments[:1]):
         yield Failure("scores_argument", f"the body's first argument must have the shape {show(scores)} and hold {product}, but is {arguments[0]}")
         return
     yielded = preSoftmaxBody.terminator.operands
