@@ -6,7 +6,6 @@ import triton.language as tl
 from triton.language.extra import libdevice
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
-MODE = tl.constexpr(int(__import__("os").environ.get("MODE", 0)))
 PTX = tl.constexpr(not INTERPRETED.value)
 
 
@@ -101,32 +100,10 @@ def short_reciprocal(x):
         return 1.0 / x
 
 
-@triton.constexpr_function
-def cons(n):
-    return ",".join(["=f"] * n + ["f"] * n)
-
-
-@triton.constexpr_function
-def logistic(n):
-    def each(code):
-        return " ".join(code.replace("X", f"${n + i}").replace("Y", f"y{i}").replace("OUT", f"${i}") for i in range(n))
-
-    near = each("mul.f32 Y, X, 0.5; tanh.approx.f32 Y, Y; fma.rn.f32 Y, Y, 0.5, 0.5; min.f32 low, low, X;")
-    far = each("mul.f32 Y, X, -1.44269504; ex2.approx.ftz.f32 Y, Y; add.f32 Y, Y, 1.0; rcp.approx.ftz.f32 Y, Y;")
-    start = f".reg .f32 low, y<{n}>; .reg .pred p; mov.f32 low, 0.0;"
-    return f"{{ {start} {near} setp.gt.f32 p, low, -4.0; @p bra DONE; {far} DONE: {each('mov.f32 OUT, Y;')} }}"
-
-
 @triton.jit
 def short_sigmoid(x):
     """Good to 17 bits over the range of f16. The reciprocal is found by Newton's method: the special function unit is
     what limits an epilogue, and this way it has only the exponential to do."""
-    if MODE == 1:
-        return 0.5 * short_tanh(0.5 * x) + 0.5
-    if MODE == 2:
-        return tl.inline_asm_elementwise(logistic(16), cons(16), [x], tl.float32, True, 16)
-    if MODE == 3:
-        return tl.inline_asm_elementwise(logistic(32), cons(32), [x], tl.float32, True, 32)
     divisor = 1.0 + tl.exp2(minimum(x * -1.4426950408889634, 64.0))
     result = (0x7EF311C7 - divisor.to(tl.int32, bitcast=True)).to(tl.float32, bitcast=True)
     result += result * (1.0 - divisor * result)
