@@ -13,17 +13,20 @@ import multiprocessing
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
 import workloads
 from measure import gpu_seconds
+from opgen_lowerings.fusion.kernels import Kernel
+from opgen_lowerings.gpu.module import Retile
 from opgen_lowerings.gpu.offline import compiled_kernels, emit
 from opgen_lowerings.gpu.target import load
 
 
-def retiling(kind: str, changes: dict[str, int], chosen: list[object]):
-    def retile(kernel, tiles):
+def retiling(kind: str, changes: dict[str, int], chosen: list[Any]) -> Retile:
+    def retile(kernel: Kernel, tiles: Any) -> Any:
         if kernel.kind == kind:
             chosen.append(tiles := tiles._replace(**changes))
         return tiles
@@ -31,11 +34,11 @@ def retiling(kind: str, changes: dict[str, int], chosen: list[object]):
     return retile
 
 
-def workload_of(trial: dict) -> workloads.Workload:
+def workload_of(trial: dict[str, Any]) -> workloads.Workload:
     return getattr(workloads, trial["workload"])(**trial.get("sizes", {}))
 
 
-def warm(trial: dict, changes: dict[str, int]) -> None:
+def warm(trial: dict[str, Any], changes: dict[str, int]) -> None:
     """Fill Triton's cache. A failure shows when the trial is run."""
     try:
         compiled_kernels(workload_of(trial).mlir, retile=retiling(trial["kind"], changes, []))
@@ -56,7 +59,7 @@ def main() -> None:
             trial["workload"], trial.get("sizes", ""), f"eager {gpu_seconds(partial(work.torch_fn, *inputs)) * 1e6:.0f}"
         )
         for changes in [{}, *trial["tiles"]]:
-            chosen: list[object] = []
+            chosen: list[Any] = []
             try:
                 source, name = emit(work.mlir, retile=retiling(trial["kind"], changes, chosen))
                 call = load(source)[name]

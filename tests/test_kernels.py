@@ -128,4 +128,6 @@ def test_the_workloads_compile_at_full_size(process, arch, limit):
     for name, shared, code in map(json.loads, done.stdout.splitlines()):
         assert shared <= limit, name
         wanted = INSTRUCTIONS[name] if arch == "sm_90" else ["v_mfma"] * (INSTRUCTIONS[name] != MOVES)
+        if arch == "sm_90" and name.startswith(("gather", "paged")):
+            wanted = [*wanted, "__assertfail"]
         assert [word for word in wanted if word not in code] == [], name
