@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
 from opgen_lowerings.fusion.kernels import Axis
 from opgen_lowerings.fusion.rewrite import rebuilt, rewrite
 from opgen_lowerings.fusion.scalars import TRUE, both, guard_of, less, load
+
+
+class Tiles(NamedTuple):
+    """The tile of a map or a reduction, and the warps that share it."""
+
+    rows: int
+    columns: int
+    warps: int
 
 
 def ceil_div(n: int, block: int) -> int:

@@ -8,7 +8,6 @@ A gather along contiguous memory loads each line whole and picks from it on chip
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
 
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined, stride
@@ -17,16 +16,10 @@ from opgen_lowerings.fusion.kernels import Kernel, axis
 from opgen_lowerings.fusion.scalars import less, load
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
-from opgen_lowerings.gpu.tiling import Tiling, power_above, snug
+from opgen_lowerings.gpu.tiling import Tiles, Tiling, power_above, snug
 
 SHORT_LINE = 16
 LONGEST_STAGED_BYTES = 32768
-
-
-class Tiles(NamedTuple):
-    rows: int
-    columns: int
-    warps: int
 
 
 def prepare(kernel: Kernel) -> Kernel:

@@ -7,7 +7,6 @@ for each. Where memory runs across the rows, a tile takes many rows, so that its
 from __future__ import annotations
 
 from functools import partial
-from typing import NamedTuple
 
 from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined, stride
 from opgen_lowerings.fusion.expr import Expr, nodes
@@ -17,15 +16,9 @@ from opgen_lowerings.fusion.scalars import hole, identity, make, select, value_o
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.spelling import dtype, unsigned, zeros
-from opgen_lowerings.gpu.tiling import Placement, Tiling, power_above, snug
+from opgen_lowerings.gpu.tiling import Placement, Tiles, Tiling, power_above, snug
 
 LONGEST_HELD = 16384
-
-
-class Tiles(NamedTuple):
-    rows: int
-    columns: int
-    warps: int
 
 
 def prepare(kernel: Kernel) -> Kernel:
