@@ -1,6 +1,6 @@
 version: 1
 summary: The graph ops that MIGraphX hands to rocMLIR, on tensors with explicit strides.
-targets: [reference, linalg]
+targets: [reference, linalg, tosa]
 
 constraints:
   Index: i32 | si32 | i64 | si64

@@ -398,3 +398,7 @@ class ReferenceSkeleton(Skeleton[V]):
 
 class LinalgSkeleton(Skeleton[V]):
     TARGET = "linalg"
+
+
+class TosaSkeleton(Skeleton[V]):
+    TARGET = "tosa"

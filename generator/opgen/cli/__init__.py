@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from opgen.runtime.diagnostics import Error, suggest
 
 COMMANDS = {
+    "init": "start a project for a dialect of your own",
     "build": "regenerate the project in this folder from its opdefs/",
     "opt": "parse, verify, transform and print MLIR, as mlir-opt does",
     "run": "run a function on the CPU, a GPU or the reference",
     "compile": "write a function's GPU kernels as a Python module",
+    "bench": "time a function, kernel by kernel",
 }
 USAGE = "usage: opgen COMMAND [--help | ARGUMENTS]\n\n" + "".join(
     f"  {name:9}{text}\n" for name, text in COMMANDS.items()
