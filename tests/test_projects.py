@@ -119,7 +119,7 @@ PRINTED = """#tag = #demo.tag<"a", [1, 2]>
 module {
   func.func @f(%arg0: !demo.pair<2, f32>, %arg1: tuple<!demo.pair<1, i8>>) {
     %0 = demo.range 2 until 6 : index
-    %1 = demo.paint on matt %arg0 [%0, %arg1] {tag = #tag} : <2, f32> [index, tuple<!demo.pair<1, i8>>] -> <2, f32>
+    %1 = demo.paint on matt %arg0[%0, %arg1] {tag = #tag} : <2, f32>[index, tuple<!demo.pair<1, i8>>] -> <2, f32>
     %2:2 = demo.call(%0, %1) attributes {note} : (index, !demo.pair<2, f32>) -> (i1, i8)
     demo.call() : () -> ()
     return

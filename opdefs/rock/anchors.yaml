@@ -13,6 +13,7 @@ gemm:
     result: {type: "Optional[Tensor]", equals: c}
   traits:
     - AllRanksMatch: [a, b, c]
+    - WritesLast
   format: >-
     (`tr` $cTransposed^)? $c `=` (`tr` $aTransposed^)? $a `*` (`tr` $bTransposed^)? $b
     `storeMethod` `=` $storeMethod attr-dict `:` type($c) `=` type($a) `*` type($b) (`->` type($result)^)?
@@ -34,12 +35,114 @@ gemm:
     arithmetic:
       check: all(v.element.is_float for v in [a, b, c]) or all(v.element.is_integer for v in [a, b, c])
       message: "{a.element} times {b.element} cannot give {c.element}"
-    tensors_have_a_result:
-      check: is_a(c, Tensor) == (result is not None)
-      message: has a result on tensors, and none on memrefs
   examples:
     - {a: "tensor<2x3x4xf16>", b: "tensor<2x4x5xf16>", c: "tensor<2x3x5xf16>", storeMethod: set, result: "tensor<2x3x5xf16>"}
     - {a: "memref<4x3xi8>", b: "memref<4x5xi8>", c: "memref<3x5xi32>", aTransposed: unit, storeMethod: atomic_add}
+
+any_conv:
+  abstract: true
+  description: >-
+    A layout names its operand's dimensions in order: `g`, `k`, `c` and `0`, `1`... for the filter; `gi`, `ni`, `ci` and
+    `0i`... for the input; `go`, `no`, `ko` and `0o`... for the output. `padding` is begin, end for each dimension.
+  operands:
+    filter: Buffer
+    input: Buffer
+    output: Buffer
+  attributes:
+    filter_layout: strings
+    input_layout: strings
+    output_layout: strings
+    padding: indices
+    strides: indices
+    dilations: indices
+  traits:
+    - AllRanksMatch: [filter, input, output]
+  format: "`(` operands `)` attr-dict `:` type(operands) (`->` type($result)^)?"
+  let:
+    spatial: filter.rank - 3
+    channels: >-
+      [filter.shape[index(filter_layout, name)] for name in ["g", "k", "c"]]
+    inputs: >-
+      [input.shape[index(input_layout, name)] for name in ["ni", "gi", "ci"]]
+    outputs: >-
+      [output.shape[index(output_layout, name)] for name in ["no", "go", "ko"]]
+  rules:
+    layouts:
+      check: all(len(names) == filter.rank and distinct(names) for names in [filter_layout, input_layout, output_layout])
+      message: each layout must name {filter.rank} distinct dimensions
+    layout_names:
+      check: >-
+        all(name in filter_layout for name in ["g", "k", "c"]) and all(name in input_layout for name in ["ni", "gi", "ci"])
+        and all(name in output_layout for name in ["no", "go", "ko"])
+      message: the layouts must name g, k, c; ni, gi, ci; and no, go, ko
+    window:
+      check: len(strides) == len(dilations) == spatial and len(padding) == 2 * spatial
+      message: "{spatial} spatial dimensions take as many strides and dilations, and twice as many paddings"
+    steps:
+      check: all(n > 0 for n in strides + dilations)
+      message: strides and dilations must be positive, not {strides} and {dilations}
+    channels_agree:
+      check: inputs[1:] == channels[::2] and outputs == inputs[:1] + channels[:2]
+      message: the filter's g, k, c {channels} do not fit the input's n, g, c {inputs} and the output's n, g, k {outputs}
+    arithmetic:
+      check: all_equal([v.element.is_float for v in [filter, input, output]])
+      message: a filter of {filter.element} and an input of {input.element} do not go with an output of {output.element}
+
+conv:
+  extends: any_conv
+  summary: "`output` is the grouped convolution of `input` with `filter`."
+  results:
+    result: {type: "Optional[Tensor]", equals: output}
+  traits: [WritesLast]
+  examples:
+    - &conv
+      filter: tensor<1x4x3x2x2xf32>
+      input: tensor<2x1x3x5x5xf32>
+      output: tensor<2x1x4x4x4xf32>
+      result: tensor<2x1x4x4x4xf32>
+      filter_layout: '["g", "k", "c", "0", "1"]'
+      input_layout: '["ni", "gi", "ci", "0i", "1i"]'
+      output_layout: '["no", "go", "ko", "0o", "1o"]'
+      padding: [0, 0, 0, 0]
+      strides: [1, 1]
+      dilations: [1, 1]
+
+conv_bwd_data:
+  extends: any_conv
+  summary: "The transpose of `conv`: it reads `filter` and `output`, and writes `input`."
+  results:
+    result: {type: "Optional[Tensor]", equals: input}
+  traits:
+    - WritesLast: [input, result]
+  examples:
+    - {<<: *conv, result: tensor<2x1x3x5x5xf32>}
+
+reduce:
+  summary: "`out` is the sum or the maximum of `in` along an axis, which keeps length 1."
+  operands:
+    in: Buffer
+    out: Buffer
+  attributes:
+    reduceMethod: ReduceMethod
+    axis: index
+    blockSize: i32
+    gridSize: i32
+  results:
+    result: {type: "Optional[Tensor]", equals: out}
+  traits:
+    - AllElementTypesMatch: [in, out]
+    - WritesLast
+  format: $reduceMethod $in `into` $out attr-dict `:` type($in) `into` type($out) (`->` type($result)^)?
+  rules:
+    axis_in_range:
+      check: 0 <= axis < in_.rank
+      message: axis {axis} is out of range for rank {in_.rank}
+    lengths:
+      check: out.shape == in_.shape[:axis] + [1] + in_.shape[axis + 1:]
+      message: reducing {in_.shape} along axis {axis} does not give {out.shape}
+  examples:
+    - {in: "tensor<2x3xf32>", out: "tensor<2x1xf32>", result: "tensor<2x1xf32>", reduceMethod: sum, axis: 1, blockSize: 64, gridSize: 1}
+    - {in: "memref<2x3xf16>", out: "memref<1x3xf16>", reduceMethod: max, axis: 0, blockSize: 64, gridSize: 1}
 
 scatter:
   summary: "`data` with each of `updates` put at its index along an axis, the last of equals winning."

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from opgen.runtime import kinds
 from opgen.runtime.definition import OpText
-from opgen.runtime.text.generic import REGION, dictionary, listed, spaced
+from opgen.runtime.text.generic import NO_BLOCKS, dictionary, listed, spaced
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import Type
 
@@ -44,7 +44,7 @@ def parse_attention(reader: Reader) -> OpText:
         reader.expect(":")
         prefixOffset_types = reader.types_of(prefixOffset_values, Shaped)
         reader.expect(")")
-    reader.region()
+    preSoftmaxBody_values = [reader.region("migraphx.yield")]
     if reader.accept("softmax_type"):
         reader.expect("=")
         reader.put(attributes, "softmaxType", kinds.TYPE.parse(reader))
@@ -68,13 +68,14 @@ def parse_attention(reader: Reader) -> OpText:
     result_types = [reader.type(Shaped)]
     if reader.accept(","):
         lse_types = [reader.type(Shaped)]
-    return OpText([queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values], [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types], [result_types, lse_types], attributes)
+    return OpText([queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values], [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types], [result_types, lse_types], attributes, [preSoftmaxBody_values])
 
 
 def print_attention(op: OpText) -> str:
     [queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values] = op.operands
     [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types] = op.operand_types
     [result_types, lse_types] = op.result_types
+    [preSoftmaxBody_values] = op.regions
     attributes = op.attributes
     text = f" {queries_values[0]}, {keys_values[0]}, {values_values[0]}"
     if preSoftmaxElemWiseInputs_values:
@@ -83,7 +84,7 @@ def print_attention(op: OpText) -> str:
         text += f" current_seq_len({listed(currentSeqLen_values)} :{spaced(currentSeqLen_types)})"
     if prefixOffset_values:
         text += f" prefix_offset({listed(prefixOffset_values)} :{spaced(prefixOffset_types)})"
-    text += f" {REGION}"
+    text += f" {listed(preSoftmaxBody_values) or NO_BLOCKS}"
     if "softmaxType" in attributes:
         text += f" softmax_type = {kinds.TYPE.print(attributes['softmaxType'])}"
     if "features" in attributes:

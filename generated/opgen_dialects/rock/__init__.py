@@ -6,20 +6,37 @@ from __future__ import annotations
 from opgen.runtime.definition import DialectDef
 
 from .definitions import DEFINITIONS
-from .ops import GemmOp, ScatterOp
+from .ops import AttentionOp, ConvBwdDataOp, ConvOp, ExpandStridesOp, GemmOp, ReduceOp, ScatterOp, TransformOp, YieldOp
+from .types import Transform, TransformMap
 
 __all__ = [
     "DIALECT",
+    "AttentionOp",
+    "ConvBwdDataOp",
+    "ConvOp",
+    "ExpandStridesOp",
     "GemmOp",
+    "ReduceOp",
     "ScatterOp",
+    "Transform",
+    "TransformMap",
+    "TransformOp",
+    "YieldOp",
 ]
 
 DIALECT = DialectDef(
     name="rock",
     ops=list(DEFINITIONS.values()),
-    declared=[],
+    declared=[Transform, TransformMap],
     views=[
         GemmOp,
+        ConvOp,
+        ConvBwdDataOp,
+        ReduceOp,
         ScatterOp,
+        AttentionOp,
+        YieldOp,
+        TransformOp,
+        ExpandStridesOp,
     ],
 )

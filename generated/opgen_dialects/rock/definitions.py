@@ -4,12 +4,39 @@
 from __future__ import annotations
 
 from opgen.runtime import kinds
-from opgen.runtime.definition import Attribute, OpDef, Port, Ports
-from opgen.runtime.values import Container, Tensor
+from opgen.runtime.definition import Attribute, Body, OpDef, Port, Ports
+from opgen.runtime.values import Container, Tensor, Type
 
-from .rules import verify_gemm, verify_scatter
-from .syntax import parse_gemm, parse_scatter, print_gemm, print_scatter
-from .types import STORE_METHOD_ENUM
+from .rules import (
+    verify_attention,
+    verify_conv,
+    verify_conv_bwd_data,
+    verify_expand_strides,
+    verify_gemm,
+    verify_reduce,
+    verify_scatter,
+    verify_transform,
+    verify_yield,
+)
+from .syntax import (
+    parse_attention,
+    parse_conv,
+    parse_expand_strides,
+    parse_gemm,
+    parse_reduce,
+    parse_scatter,
+    parse_transform,
+    parse_yield,
+    print_attention,
+    print_conv,
+    print_expand_strides,
+    print_gemm,
+    print_reduce,
+    print_scatter,
+    print_transform,
+    print_yield,
+)
+from .types import REDUCE_METHOD_ENUM, STORE_METHOD_ENUM, TransformMap
 
 DEFINITIONS: dict[str, OpDef] = {
     "rock.gemm": OpDef(
@@ -22,10 +49,59 @@ DEFINITIONS: dict[str, OpDef] = {
             Attribute("cTransposed", kinds.UNIT, required=False, default=False),
             Attribute("storeMethod", STORE_METHOD_ENUM),
         ),
-        traits=frozenset(["AllRanksMatch"]),
+        traits=frozenset(["AllRanksMatch", "WritesLast"]),
         verify=verify_gemm,
         parse=parse_gemm,
         print=print_gemm,
+    ),
+    "rock.conv": OpDef(
+        name="rock.conv",
+        operands=Ports("operand", Port("filter", Container), Port("input", Container), Port("output", Container)),
+        results=Ports("result", Port("result", Tensor, "optional")),
+        attributes=(
+            Attribute("filter_layout", kinds.STRINGS),
+            Attribute("input_layout", kinds.STRINGS),
+            Attribute("output_layout", kinds.STRINGS),
+            Attribute("padding", kinds.INDICES),
+            Attribute("strides", kinds.INDICES),
+            Attribute("dilations", kinds.INDICES),
+        ),
+        traits=frozenset(["AllRanksMatch", "WritesLast"]),
+        verify=verify_conv,
+        parse=parse_conv,
+        print=print_conv,
+    ),
+    "rock.conv_bwd_data": OpDef(
+        name="rock.conv_bwd_data",
+        operands=Ports("operand", Port("filter", Container), Port("input", Container), Port("output", Container)),
+        results=Ports("result", Port("result", Tensor, "optional")),
+        attributes=(
+            Attribute("filter_layout", kinds.STRINGS),
+            Attribute("input_layout", kinds.STRINGS),
+            Attribute("output_layout", kinds.STRINGS),
+            Attribute("padding", kinds.INDICES),
+            Attribute("strides", kinds.INDICES),
+            Attribute("dilations", kinds.INDICES),
+        ),
+        traits=frozenset(["AllRanksMatch", "WritesLast"]),
+        verify=verify_conv_bwd_data,
+        parse=parse_conv,
+        print=print_conv,
+    ),
+    "rock.reduce": OpDef(
+        name="rock.reduce",
+        operands=Ports("operand", Port("in", Container), Port("out", Container)),
+        results=Ports("result", Port("result", Tensor, "optional")),
+        attributes=(
+            Attribute("reduceMethod", REDUCE_METHOD_ENUM),
+            Attribute("axis", kinds.INDEX),
+            Attribute("blockSize", kinds.I32),
+            Attribute("gridSize", kinds.I32),
+        ),
+        traits=frozenset(["AllElementTypesMatch", "WritesLast"]),
+        verify=verify_reduce,
+        parse=parse_reduce,
+        print=print_reduce,
     ),
     "rock.scatter": OpDef(
         name="rock.scatter",
@@ -39,5 +115,62 @@ DEFINITIONS: dict[str, OpDef] = {
         verify=verify_scatter,
         parse=parse_scatter,
         print=print_scatter,
+    ),
+    "rock.attention": OpDef(
+        name="rock.attention",
+        operands=Ports("operand", Port("queries", Container), Port("keys", Container), Port("values", Container), Port("preSoftmaxElemWiseInputs", Container, "variadic"), Port("currentSeqLen", Container, "optional"), Port("prefixOffset", Container, "optional"), Port("out", Container), Port("lse", Container, "optional")),
+        results=Ports("result", Port("result", Tensor, "optional"), Port("lseOut", Tensor, "optional")),
+        attributes=(
+            Attribute("numHeadsQ", kinds.I32),
+            Attribute("numHeadsKV", kinds.I32),
+            Attribute("splitKV", kinds.I32, required=False, default=1),
+            Attribute("slidingWindowSize", kinds.I32, required=False),
+            Attribute("softmaxType", kinds.TYPE, required=False),
+            Attribute("causal", kinds.UNIT, required=False, default=False),
+            Attribute("qTransposed", kinds.UNIT, required=False, default=False),
+            Attribute("kTransposed", kinds.UNIT, required=False, default=False),
+            Attribute("vTransposed", kinds.UNIT, required=False, default=False),
+            Attribute("oTransposed", kinds.UNIT, required=False, default=False),
+        ),
+        regions=(
+            Body("preSoftmaxBody", "rock.yield", arity="optional"),
+        ),
+        traits=frozenset(["AllRanksMatch", "AllElementTypesMatch", "WritesLast"]),
+        verify=verify_attention,
+        parse=parse_attention,
+        print=print_attention,
+    ),
+    "rock.yield": OpDef(
+        name="rock.yield",
+        operands=Ports("operand", Port("value", Type, "optional")),
+        results=Ports("result"),
+        traits=frozenset(["Pure", "Terminator"]),
+        native=("pure", "terminator",),
+        parent="rock.attention",
+        verify=verify_yield,
+        parse=parse_yield,
+        print=print_yield,
+    ),
+    "rock.transform": OpDef(
+        name="rock.transform",
+        operands=Ports("operand", Port("input", Container)),
+        results=Ports("result", Port("output", Container)),
+        attributes=(
+            Attribute("transform", kinds.Declared(TransformMap)),
+        ),
+        traits=frozenset(["Pure", "ViewLike"]),
+        native=("pure",),
+        verify=verify_transform,
+        parse=parse_transform,
+        print=print_transform,
+    ),
+    "rock.expand_strides": OpDef(
+        name="rock.expand_strides",
+        operands=Ports("operand", Port("input", Container), Port("output", Container)),
+        results=Ports("result", Port("result", Tensor, "optional")),
+        traits=frozenset(["AllRanksMatch", "AllElementTypesMatch", "WritesLast"]),
+        verify=verify_expand_strides,
+        parse=parse_expand_strides,
+        print=print_expand_strides,
     ),
 }

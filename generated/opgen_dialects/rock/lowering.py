@@ -3,11 +3,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
 from opgen.runtime.lowering import Lowering
 
-from .ops import GemmOp, ScatterOp
+from .ops import AttentionOp, ConvBwdDataOp, ConvOp, ExpandStridesOp, GemmOp, ReduceOp, ScatterOp, TransformOp
 
 V = TypeVar("V")
 S = TypeVar("S")
@@ -18,11 +19,35 @@ class Skeleton(Lowering[V]):
 
     METHODS: ClassVar[dict[str, str]] = {
         "rock.gemm": "gemm",
+        "rock.conv": "conv",
+        "rock.conv_bwd_data": "conv_bwd_data",
+        "rock.reduce": "reduce",
         "rock.scatter": "scatter",
+        "rock.attention": "attention",
+        "rock.transform": "transform",
+        "rock.expand_strides": "expand_strides",
     }
 
     def gemm(self, op: GemmOp, a: V, b: V, c: V) -> V | None:
         raise self.missing(op)
 
+    def conv(self, op: ConvOp, filter: V, input: V, output: V) -> V | None:
+        raise self.missing(op)
+
+    def conv_bwd_data(self, op: ConvBwdDataOp, filter: V, input: V, output: V) -> V | None:
+        raise self.missing(op)
+
+    def reduce(self, op: ReduceOp, in_: V, out: V) -> V | None:
+        raise self.missing(op)
+
     def scatter(self, op: ScatterOp, data: V, indices: V, updates: V) -> V:
+        raise self.missing(op)
+
+    def attention(self, op: AttentionOp, queries: V, keys: V, values: V, preSoftmaxElemWiseInputs: Sequence[V], currentSeqLen: V | None, prefixOffset: V | None, out: V, lse: V | None) -> tuple[V | None, V | None]:
+        raise self.missing(op)
+
+    def transform(self, op: TransformOp, input: V) -> V:
+        raise self.missing(op)
+
+    def expand_strides(self, op: ExpandStridesOp, input: V, output: V) -> V | None:
         raise self.missing(op)

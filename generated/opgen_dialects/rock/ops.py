@@ -3,14 +3,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Self
 
 from opgen.runtime.mlir import ir
-from opgen.runtime.values import Tensor, Type
+from opgen.runtime.values import Container, Ints, Tensor, Type
 from opgen.runtime.views import View
 
 from .definitions import DEFINITIONS
-from .rules import infer_gemm_result, infer_scatter_result
+from .rules import (
+    infer_attention_lseOut,
+    infer_attention_result,
+    infer_conv_bwd_data_result,
+    infer_conv_result,
+    infer_expand_strides_result,
+    infer_gemm_result,
+    infer_reduce_result,
+    infer_scatter_result,
+    infer_transform_output,
+)
+from .types import TransformMap
 
 
 class GemmOp(View):
@@ -77,6 +89,216 @@ class GemmOp(View):
         return found
 
 
+class ConvOp(View):
+    """`output` is the grouped convolution of `input` with `filter`."""
+
+    OPERATION_NAME = "rock.conv"
+    DEFINITION = DEFINITIONS[OPERATION_NAME]
+
+    @classmethod
+    def build(
+        cls,
+        filter: ir.Value,
+        input: ir.Value,
+        output: ir.Value,
+        *,
+        filter_layout: Sequence[str] | ir.Attribute,
+        input_layout: Sequence[str] | ir.Attribute,
+        output_layout: Sequence[str] | ir.Attribute,
+        padding: Sequence[int] | ir.Attribute,
+        strides: Sequence[int] | ir.Attribute,
+        dilations: Sequence[int] | ir.Attribute,
+        result: Type | ir.Type | bool = False,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+    ) -> Self:
+        return cls._build([filter, input, output], [filter_layout, input_layout, output_layout, padding, strides, dilations], [infer_conv_result if result is True else result or None], loc, ip)
+
+    @property
+    def filter(self) -> ir.Value:
+        found: ir.Value = self._operand(0)
+        return found
+
+    @property
+    def input(self) -> ir.Value:
+        found: ir.Value = self._operand(1)
+        return found
+
+    @property
+    def output(self) -> ir.Value:
+        found: ir.Value = self._operand(2)
+        return found
+
+    @property
+    def filter_layout(self) -> tuple[str, ...]:
+        found: tuple[str, ...] = self._attribute(0)
+        return found
+
+    @property
+    def input_layout(self) -> tuple[str, ...]:
+        found: tuple[str, ...] = self._attribute(1)
+        return found
+
+    @property
+    def output_layout(self) -> tuple[str, ...]:
+        found: tuple[str, ...] = self._attribute(2)
+        return found
+
+    @property
+    def padding(self) -> Ints:
+        found: Ints = self._attribute(3)
+        return found
+
+    @property
+    def strides(self) -> Ints:
+        found: Ints = self._attribute(4)
+        return found
+
+    @property
+    def dilations(self) -> Ints:
+        found: Ints = self._attribute(5)
+        return found
+
+    @property
+    def result(self) -> ir.Value | None:
+        found: ir.Value | None = self._result(0)
+        return found
+
+
+class ConvBwdDataOp(View):
+    """The transpose of `conv`: it reads `filter` and `output`, and writes `input`."""
+
+    OPERATION_NAME = "rock.conv_bwd_data"
+    DEFINITION = DEFINITIONS[OPERATION_NAME]
+
+    @classmethod
+    def build(
+        cls,
+        filter: ir.Value,
+        input: ir.Value,
+        output: ir.Value,
+        *,
+        filter_layout: Sequence[str] | ir.Attribute,
+        input_layout: Sequence[str] | ir.Attribute,
+        output_layout: Sequence[str] | ir.Attribute,
+        padding: Sequence[int] | ir.Attribute,
+        strides: Sequence[int] | ir.Attribute,
+        dilations: Sequence[int] | ir.Attribute,
+        result: Type | ir.Type | bool = False,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+    ) -> Self:
+        return cls._build([filter, input, output], [filter_layout, input_layout, output_layout, padding, strides, dilations], [infer_conv_bwd_data_result if result is True else result or None], loc, ip)
+
+    @property
+    def filter(self) -> ir.Value:
+        found: ir.Value = self._operand(0)
+        return found
+
+    @property
+    def input(self) -> ir.Value:
+        found: ir.Value = self._operand(1)
+        return found
+
+    @property
+    def output(self) -> ir.Value:
+        found: ir.Value = self._operand(2)
+        return found
+
+    @property
+    def filter_layout(self) -> tuple[str, ...]:
+        found: tuple[str, ...] = self._attribute(0)
+        return found
+
+    @property
+    def input_layout(self) -> tuple[str, ...]:
+        found: tuple[str, ...] = self._attribute(1)
+        return found
+
+    @property
+    def output_layout(self) -> tuple[str, ...]:
+        found: tuple[str, ...] = self._attribute(2)
+        return found
+
+    @property
+    def padding(self) -> Ints:
+        found: Ints = self._attribute(3)
+        return found
+
+    @property
+    def strides(self) -> Ints:
+        found: Ints = self._attribute(4)
+        return found
+
+    @property
+    def dilations(self) -> Ints:
+        found: Ints = self._attribute(5)
+        return found
+
+    @property
+    def result(self) -> ir.Value | None:
+        found: ir.Value | None = self._result(0)
+        return found
+
+
+class ReduceOp(View):
+    """`out` is the sum or the maximum of `in` along an axis, which keeps length 1."""
+
+    OPERATION_NAME = "rock.reduce"
+    DEFINITION = DEFINITIONS[OPERATION_NAME]
+
+    @classmethod
+    def build(
+        cls,
+        in_: ir.Value,
+        out: ir.Value,
+        *,
+        reduceMethod: str | ir.Attribute,
+        axis: int | ir.Attribute,
+        blockSize: int | ir.Attribute,
+        gridSize: int | ir.Attribute,
+        result: Type | ir.Type | bool = False,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+    ) -> Self:
+        return cls._build([in_, out], [reduceMethod, axis, blockSize, gridSize], [infer_reduce_result if result is True else result or None], loc, ip)
+
+    @property
+    def in_(self) -> ir.Value:
+        found: ir.Value = self._operand(0)
+        return found
+
+    @property
+    def out(self) -> ir.Value:
+        found: ir.Value = self._operand(1)
+        return found
+
+    @property
+    def reduceMethod(self) -> str:
+        found: str = self._attribute(0)
+        return found
+
+    @property
+    def axis(self) -> int:
+        found: int = self._attribute(1)
+        return found
+
+    @property
+    def blockSize(self) -> int:
+        found: int = self._attribute(2)
+        return found
+
+    @property
+    def gridSize(self) -> int:
+        found: int = self._attribute(3)
+        return found
+
+    @property
+    def result(self) -> ir.Value | None:
+        found: ir.Value | None = self._result(0)
+        return found
+
+
 class ScatterOp(View):
     """`data` with each of `updates` put at its index along an axis, the last of equals winning."""
 
@@ -125,4 +347,239 @@ class ScatterOp(View):
     @property
     def result_type(self) -> Tensor:
         found: Tensor = self._type(self.result)
+        return found
+
+
+class AttentionOp(View):
+    """`out = softmax(body(queries * keys)) * values`, with optional masks, and the log of each row's sum in `lse`."""
+
+    OPERATION_NAME = "rock.attention"
+    DEFINITION = DEFINITIONS[OPERATION_NAME]
+
+    @classmethod
+    def build(
+        cls,
+        queries: ir.Value,
+        keys: ir.Value,
+        values: ir.Value,
+        preSoftmaxElemWiseInputs: Sequence[ir.Value],
+        currentSeqLen: ir.Value | None,
+        prefixOffset: ir.Value | None,
+        out: ir.Value,
+        lse: ir.Value | None = None,
+        *,
+        numHeadsQ: int | ir.Attribute,
+        numHeadsKV: int | ir.Attribute,
+        splitKV: int | ir.Attribute | None = None,
+        slidingWindowSize: int | ir.Attribute | None = None,
+        softmaxType: Type | ir.Attribute | None = None,
+        causal: bool | ir.Attribute | None = None,
+        qTransposed: bool | ir.Attribute | None = None,
+        kTransposed: bool | ir.Attribute | None = None,
+        vTransposed: bool | ir.Attribute | None = None,
+        oTransposed: bool | ir.Attribute | None = None,
+        result: Type | ir.Type | bool = False,
+        lseOut: Type | ir.Type | bool = False,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+    ) -> Self:
+        return cls._build([queries, keys, values, preSoftmaxElemWiseInputs, currentSeqLen, prefixOffset, out, lse], [numHeadsQ, numHeadsKV, splitKV, slidingWindowSize, softmaxType, causal, qTransposed, kTransposed, vTransposed, oTransposed], [infer_attention_result if result is True else result or None, infer_attention_lseOut if lseOut is True else lseOut or None], loc, ip)
+
+    @property
+    def queries(self) -> ir.Value:
+        found: ir.Value = self._operand(0)
+        return found
+
+    @property
+    def keys(self) -> ir.Value:
+        found: ir.Value = self._operand(1)
+        return found
+
+    @property
+    def values(self) -> ir.Value:
+        found: ir.Value = self._operand(2)
+        return found
+
+    @property
+    def preSoftmaxElemWiseInputs(self) -> Sequence[ir.Value]:
+        found: Sequence[ir.Value] = self._operand(3)
+        return found
+
+    @property
+    def currentSeqLen(self) -> ir.Value | None:
+        found: ir.Value | None = self._operand(4)
+        return found
+
+    @property
+    def prefixOffset(self) -> ir.Value | None:
+        found: ir.Value | None = self._operand(5)
+        return found
+
+    @property
+    def out(self) -> ir.Value:
+        found: ir.Value = self._operand(6)
+        return found
+
+    @property
+    def lse(self) -> ir.Value | None:
+        found: ir.Value | None = self._operand(7)
+        return found
+
+    @property
+    def numHeadsQ(self) -> int:
+        found: int = self._attribute(0)
+        return found
+
+    @property
+    def numHeadsKV(self) -> int:
+        found: int = self._attribute(1)
+        return found
+
+    @property
+    def splitKV(self) -> int:
+        found: int = self._attribute(2)
+        return found
+
+    @property
+    def slidingWindowSize(self) -> int | None:
+        found: int | None = self._attribute(3)
+        return found
+
+    @property
+    def softmaxType(self) -> Type | None:
+        found: Type | None = self._attribute(4)
+        return found
+
+    @property
+    def causal(self) -> bool:
+        found: bool = self._attribute(5)
+        return found
+
+    @property
+    def qTransposed(self) -> bool:
+        found: bool = self._attribute(6)
+        return found
+
+    @property
+    def kTransposed(self) -> bool:
+        found: bool = self._attribute(7)
+        return found
+
+    @property
+    def vTransposed(self) -> bool:
+        found: bool = self._attribute(8)
+        return found
+
+    @property
+    def oTransposed(self) -> bool:
+        found: bool = self._attribute(9)
+        return found
+
+    @property
+    def preSoftmaxBody(self) -> ir.Region:
+        return self.regions[0]
+
+    @property
+    def result(self) -> ir.Value | None:
+        found: ir.Value | None = self._result(0)
+        return found
+
+    @property
+    def lseOut(self) -> ir.Value | None:
+        found: ir.Value | None = self._result(1)
+        return found
+
+
+class YieldOp(View):
+    """Ends the body of an attention, with the scores that enter the softmax. On memrefs it has no operand."""
+
+    OPERATION_NAME = "rock.yield"
+    DEFINITION = DEFINITIONS[OPERATION_NAME]
+
+    @classmethod
+    def build(
+        cls,
+        value: ir.Value | None = None,
+        *,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+    ) -> Self:
+        return cls._build([value], [], [], loc, ip)
+
+    @property
+    def value(self) -> ir.Value | None:
+        found: ir.Value | None = self._operand(0)
+        return found
+
+
+class TransformOp(View):
+    """A view of `input`, whose coordinates the transform map takes to those of `input`."""
+
+    OPERATION_NAME = "rock.transform"
+    DEFINITION = DEFINITIONS[OPERATION_NAME]
+
+    @classmethod
+    def build(
+        cls,
+        input: ir.Value,
+        *,
+        transform: TransformMap | ir.Attribute,
+        output: Type | ir.Type | None = None,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+    ) -> Self:
+        return cls._build([input], [transform], [output or infer_transform_output], loc, ip)
+
+    @property
+    def input(self) -> ir.Value:
+        found: ir.Value = self._operand(0)
+        return found
+
+    @property
+    def transform(self) -> TransformMap:
+        found: TransformMap = self._attribute(0)
+        return found
+
+    @property
+    def output(self) -> ir.Value:
+        found: ir.Value = self._result(0)
+        return found
+
+    @property
+    def output_type(self) -> Container:
+        found: Container = self._type(self.output)
+        return found
+
+
+class ExpandStridesOp(View):
+    """Copy `input` into the low corner of `output`, and leave the rest of it unwritten."""
+
+    OPERATION_NAME = "rock.expand_strides"
+    DEFINITION = DEFINITIONS[OPERATION_NAME]
+
+    @classmethod
+    def build(
+        cls,
+        input: ir.Value,
+        output: ir.Value,
+        *,
+        result: Type | ir.Type | bool = False,
+        loc: ir.Location | None = None,
+        ip: ir.InsertionPoint | None = None,
+    ) -> Self:
+        return cls._build([input, output], [], [infer_expand_strides_result if result is True else result or None], loc, ip)
+
+    @property
+    def input(self) -> ir.Value:
+        found: ir.Value = self._operand(0)
+        return found
+
+    @property
+    def output(self) -> ir.Value:
+        found: ir.Value = self._operand(1)
+        return found
+
+    @property
+    def result(self) -> ir.Value | None:
+        found: ir.Value | None = self._result(0)
         return found

@@ -4,9 +4,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 
-from opgen.runtime.functions import show
-from opgen.runtime.values import Container, Failure, MemRef, Tensor
+from opgen.runtime.functions import distinct, present, show, with_shape
+from opgen.runtime.values import Container, Failure, Ints, MemRef, Region, Tensor, Type
+
+from .types import REAL_TYPES, TransformMap
 
 
 def verify_gemm(a: Container, b: Container, c: Container, aTransposed: bool, bTransposed: bool, cTransposed: bool, storeMethod: str, result: Tensor | None) -> Iterator[Failure]:
@@ -19,6 +22,8 @@ def verify_gemm(a: Container, b: Container, c: Container, aTransposed: bool, bTr
     if not len(a.shape) == len(b.shape) == len(c.shape):
         yield Failure("same_rank", f"failed to verify that all of {{a, b, c}} have same rank, got {show((len(a.shape), len(b.shape), len(c.shape)))}")
         return
+    if isinstance((a, b, c)[-1], Tensor) != (len(present((result,))) == 1):
+        yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
     if a.rank not in (2, 3):
         yield Failure("matrices", f"operands have rank 2 or 3, not {a.rank}")
     if not a.shape[:-2] == b.shape[:-2] == c.shape[:-2]:
@@ -30,14 +35,109 @@ def verify_gemm(a: Container, b: Container, c: Container, aTransposed: bool, bTr
         yield Failure("lengths", f"{show(mk)} times {show(kn)} does not give {show(mn)}")
     if not ((a.element.is_float and b.element.is_float and c.element.is_float) or (a.element.is_integer and b.element.is_integer and c.element.is_integer)):
         yield Failure("arithmetic", f"{a.element} times {b.element} cannot give {c.element}")
-    if isinstance(c, Tensor) != (result is not None):
-        yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
     if result is not None and result != c:
         yield Failure("result_equals", f"the type of 'result' must be {c}, not {result}", needs_all=True)
 
 
 def infer_gemm_result(a: Container, b: Container, c: Container, aTransposed: bool, bTransposed: bool, cTransposed: bool, storeMethod: str) -> Container:
     return c
+
+
+def verify_conv(filter: Container, input: Container, output: Container, filter_layout: tuple[str, ...], input_layout: tuple[str, ...], output_layout: tuple[str, ...], padding: Ints, strides: Ints, dilations: Ints, result: Tensor | None) -> Iterator[Failure]:
+    if not (isinstance(filter, Tensor) or isinstance(filter, MemRef)):
+        yield Failure("filter_type", f"'filter' must be Buffer, not {filter}")
+    if not (isinstance(input, Tensor) or isinstance(input, MemRef)):
+        yield Failure("input_type", f"'input' must be Buffer, not {input}")
+    if not (isinstance(output, Tensor) or isinstance(output, MemRef)):
+        yield Failure("output_type", f"'output' must be Buffer, not {output}")
+        return
+    if not len(filter.shape) == len(input.shape) == len(output.shape):
+        yield Failure("same_rank", f"failed to verify that all of {{filter, input, output}} have same rank, got {show((len(filter.shape), len(input.shape), len(output.shape)))}")
+    if isinstance((filter, input, output)[-1], Tensor) != (len(present((result,))) == 1):
+        yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
+    if not ((len(filter_layout) == filter.rank and distinct(filter_layout)) and (len(input_layout) == filter.rank and distinct(input_layout)) and (len(output_layout) == filter.rank and distinct(output_layout))):
+        yield Failure("layouts", f"each layout must name {filter.rank} distinct dimensions")
+        return
+    if not (("g" in filter_layout and "k" in filter_layout and "c" in filter_layout) and ("ni" in input_layout and "gi" in input_layout and "ci" in input_layout) and ("no" in output_layout and "go" in output_layout and "ko" in output_layout)):
+        yield Failure("layout_names", "the layouts must name g, k, c; ni, gi, ci; and no, go, ko")
+        return
+    spatial = filter.rank - 3
+    if not (len(strides) == len(dilations) == spatial and len(padding) == 2 * spatial):
+        yield Failure("window", f"{spatial} spatial dimensions take as many strides and dilations, and twice as many paddings")
+    if not all(n > 0 for n in strides + dilations):
+        yield Failure("steps", f"strides and dilations must be positive, not {show(strides)} and {show(dilations)}")
+    channels = (filter.shape[tuple.index(filter_layout, "g")], filter.shape[tuple.index(filter_layout, "k")], filter.shape[tuple.index(filter_layout, "c")])
+    inputs = (input.shape[tuple.index(input_layout, "ni")], input.shape[tuple.index(input_layout, "gi")], input.shape[tuple.index(input_layout, "ci")])
+    outputs = (output.shape[tuple.index(output_layout, "no")], output.shape[tuple.index(output_layout, "go")], output.shape[tuple.index(output_layout, "ko")])
+    if not (inputs[1:] == channels[::2] and outputs == inputs[:1] + channels[:2]):
+        yield Failure("channels_agree", f"the filter's g, k, c {show(channels)} do not fit the input's n, g, c {show(inputs)} and the output's n, g, k {show(outputs)}")
+    if not filter.element.is_float == input.element.is_float == output.element.is_float:
+        yield Failure("arithmetic", f"a filter of {filter.element} and an input of {input.element} do not go with an output of {output.element}")
+    if result is not None and result != output:
+        yield Failure("result_equals", f"the type of 'result' must be {output}, not {result}", needs_all=True)
+
+
+def infer_conv_result(filter: Container, input: Container, output: Container, filter_layout: tuple[str, ...], input_layout: tuple[str, ...], output_layout: tuple[str, ...], padding: Ints, strides: Ints, dilations: Ints) -> Container:
+    return output
+
+
+def verify_conv_bwd_data(filter: Container, input: Container, output: Container, filter_layout: tuple[str, ...], input_layout: tuple[str, ...], output_layout: tuple[str, ...], padding: Ints, strides: Ints, dilations: Ints, result: Tensor | None) -> Iterator[Failure]:
+    if not (isinstance(filter, Tensor) or isinstance(filter, MemRef)):
+        yield Failure("filter_type", f"'filter' must be Buffer, not {filter}")
+    if not (isinstance(input, Tensor) or isinstance(input, MemRef)):
+        yield Failure("input_type", f"'input' must be Buffer, not {input}")
+        return
+    if not (isinstance(output, Tensor) or isinstance(output, MemRef)):
+        yield Failure("output_type", f"'output' must be Buffer, not {output}")
+    if not len(filter.shape) == len(input.shape) == len(output.shape):
+        yield Failure("same_rank", f"failed to verify that all of {{filter, input, output}} have same rank, got {show((len(filter.shape), len(input.shape), len(output.shape)))}")
+    if isinstance((input,)[-1], Tensor) != (len(present((result,))) == 1):
+        yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
+    if not ((len(filter_layout) == filter.rank and distinct(filter_layout)) and (len(input_layout) == filter.rank and distinct(input_layout)) and (len(output_layout) == filter.rank and distinct(output_layout))):
+        yield Failure("layouts", f"each layout must name {filter.rank} distinct dimensions")
+        return
+    if not (("g" in filter_layout and "k" in filter_layout and "c" in filter_layout) and ("ni" in input_layout and "gi" in input_layout and "ci" in input_layout) and ("no" in output_layout and "go" in output_layout and "ko" in output_layout)):
+        yield Failure("layout_names", "the layouts must name g, k, c; ni, gi, ci; and no, go, ko")
+        return
+    spatial = filter.rank - 3
+    if not (len(strides) == len(dilations) == spatial and len(padding) == 2 * spatial):
+        yield Failure("window", f"{spatial} spatial dimensions take as many strides and dilations, and twice as many paddings")
+    if not all(n > 0 for n in strides + dilations):
+        yield Failure("steps", f"strides and dilations must be positive, not {show(strides)} and {show(dilations)}")
+    channels = (filter.shape[tuple.index(filter_layout, "g")], filter.shape[tuple.index(filter_layout, "k")], filter.shape[tuple.index(filter_layout, "c")])
+    inputs = (input.shape[tuple.index(input_layout, "ni")], input.shape[tuple.index(input_layout, "gi")], input.shape[tuple.index(input_layout, "ci")])
+    outputs = (output.shape[tuple.index(output_layout, "no")], output.shape[tuple.index(output_layout, "go")], output.shape[tuple.index(output_layout, "ko")])
+    if not (inputs[1:] == channels[::2] and outputs == inputs[:1] + channels[:2]):
+        yield Failure("channels_agree", f"the filter's g, k, c {show(channels)} do not fit the input's n, g, c {show(inputs)} and the output's n, g, k {show(outputs)}")
+    if not filter.element.is_float == input.element.is_float == output.element.is_float:
+        yield Failure("arithmetic", f"a filter of {filter.element} and an input of {input.element} do not go with an output of {output.element}")
+    if result is not None and result != input:
+        yield Failure("result_equals", f"the type of 'result' must be {input}, not {result}", needs_all=True)
+
+
+def infer_conv_bwd_data_result(filter: Container, input: Container, output: Container, filter_layout: tuple[str, ...], input_layout: tuple[str, ...], output_layout: tuple[str, ...], padding: Ints, strides: Ints, dilations: Ints) -> Container:
+    return input
+
+
+def verify_reduce(in_: Container, out: Container, reduceMethod: str, axis: int, blockSize: int, gridSize: int, result: Tensor | None) -> Iterator[Failure]:
+    if not (isinstance(in_, Tensor) or isinstance(in_, MemRef)):
+        yield Failure("in_type", f"'in' must be Buffer, not {in_}")
+    if not (isinstance(out, Tensor) or isinstance(out, MemRef)):
+        yield Failure("out_type", f"'out' must be Buffer, not {out}")
+    if in_.element != out.element:
+        yield Failure("same_element", f"failed to verify that all of {{in, out}} have same element type, got {show((in_.element, out.element))}")
+    if isinstance((in_, out)[-1], Tensor) != (len(present((result,))) == 1):
+        yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
+    if not 0 <= axis < in_.rank:
+        yield Failure("axis_in_range", f"axis {axis} is out of range for rank {in_.rank}")
+    if out.shape != in_.shape[:axis] + (1,) + in_.shape[axis + 1:]:
+        yield Failure("lengths", f"reducing {show(in_.shape)} along axis {axis} does not give {show(out.shape)}")
+    if result is not None and result != out:
+        yield Failure("result_equals", f"the type of 'result' must be {out}, not {result}", needs_all=True)
+
+
+def infer_reduce_result(in_: Container, out: Container, reduceMethod: str, axis: int, blockSize: int, gridSize: int) -> Container:
+    return out
 
 
 def verify_scatter(data: Tensor, indices: Tensor, updates: Tensor, axis: int, result: Tensor) -> Iterator[Failure]:
@@ -60,3 +160,121 @@ def verify_scatter(data: Tensor, indices: Tensor, updates: Tensor, axis: int, re
 
 def infer_scatter_result(data: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
     return data
+
+
+def verify_attention(queries: Container, keys: Container, values: Container, preSoftmaxElemWiseInputs: tuple[Container, ...], currentSeqLen: Container | None, prefixOffset: Container | None, out: Container, lse: Container | None, numHeadsQ: int, numHeadsKV: int, splitKV: int, slidingWindowSize: int | None, softmaxType: Type | None, causal: bool, qTransposed: bool, kTransposed: bool, vTransposed: bool, oTransposed: bool, preSoftmaxBody: Region | None, result: Tensor | None, lseOut: Tensor | None) -> Iterator[Failure]:
+    if not ((isinstance(queries, Tensor) and queries.element in ("f32", "f16", "bf16", "i8")) or (isinstance(queries, MemRef) and queries.element in ("f32", "f16", "bf16", "i8"))):
+        yield Failure("queries_type", f"'queries' must be Buffer[Real | i8], not {queries}")
+    if not (isinstance(keys, Tensor) or isinstance(keys, MemRef)):
+        yield Failure("keys_type", f"'keys' must be Buffer, not {keys}")
+    if not ((isinstance(values, Tensor) and values.element in REAL_TYPES) or (isinstance(values, MemRef) and values.element in REAL_TYPES)):
+        yield Failure("values_type", f"'values' must be Buffer[Real], not {values}")
+    if not all(isinstance(each, Tensor) or isinstance(each, MemRef) for each in preSoftmaxElemWiseInputs):
+        yield Failure("preSoftmaxElemWiseInputs_type", f"'preSoftmaxElemWiseInputs' must be Variadic[Buffer], not {show(preSoftmaxElemWiseInputs)}")
+    if currentSeqLen is not None and not ((isinstance(currentSeqLen, Tensor) and currentSeqLen.element in ("i32",)) or (isinstance(currentSeqLen, MemRef) and currentSeqLen.element in ("i32",))):
+        yield Failure("currentSeqLen_type", f"'currentSeqLen' must be Optional[Buffer[i32]], not {show(currentSeqLen)}")
+    if prefixOffset is not None and not ((isinstance(prefixOffset, Tensor) and prefixOffset.element in ("i32",)) or (isinstance(prefixOffset, MemRef) and prefixOffset.element in ("i32",))):
+        yield Failure("prefixOffset_type", f"'prefixOffset' must be Optional[Buffer[i32]], not {show(prefixOffset)}")
+    if not ((isinstance(out, Tensor) and out.element in REAL_TYPES) or (isinstance(out, MemRef) and out.element in REAL_TYPES)):
+        yield Failure("out_type", f"'out' must be Buffer[Real], not {out}")
+    if lse is not None and not ((isinstance(lse, Tensor) and lse.element in REAL_TYPES) or (isinstance(lse, MemRef) and lse.element in REAL_TYPES)):
+        yield Failure("lse_type", f"'lse' must be Optional[Buffer[Real]], not {show(lse)}")
+    if not len(queries.shape) == len(keys.shape) == len(values.shape) == len(out.shape):
+        yield Failure("same_rank", f"failed to verify that all of {{queries, keys, values, out}} have same rank, got {show((len(queries.shape), len(keys.shape), len(values.shape), len(out.shape)))}")
+    if queries.element != keys.element:
+        yield Failure("same_element", f"failed to verify that all of {{queries, keys}} have same element type, got {show((queries.element, keys.element))}")
+    if isinstance((out,)[-1], Tensor) != (len(present((result,))) == 1):
+        yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
+    if queries.rank not in (2, 3):
+        yield Failure("matrices", f"operands have rank 2 or 3, not {queries.rank}")
+    if not (0 < numHeadsKV <= numHeadsQ and numHeadsQ % numHeadsKV == 0):
+        yield Failure("heads", f"{numHeadsKV} key heads do not divide {numHeadsQ} query heads")
+        return
+    groups = prod(queries.shape[:-2])
+    if not (keys.shape[:-2] == values.shape[:-2] and prod(keys.shape[:-2]) * numHeadsQ == groups * numHeadsKV):
+        yield Failure("key_groups", f"queries {show(queries.shape)} with {numHeadsQ} heads do not go with keys {show(keys.shape)} and values {show(values.shape)} with {numHeadsKV}")
+    q = queries.shape[:-3:-1] if qTransposed else queries.shape[-2:]
+    k = keys.shape[:-3:-1] if kTransposed else keys.shape[-2:]
+    v = values.shape[:-3:-1] if vTransposed else values.shape[-2:]
+    o = out.shape[:-3:-1] if oTransposed else out.shape[-2:]
+    if not (q[1] == k[0] and k[1] == v[0] and o == (q[0], v[1])):
+        yield Failure("lengths", f"{show(q)} times {show(k)} times {show(v)} does not give {show(o)}")
+    if not (splitKV == 1 or (splitKV > 1 and lse is not None)):
+        yield Failure("split", f"splitKV is 1, or more with an lse, not {splitKV}")
+        return
+    if prod(out.shape[:-2]) != groups * splitKV:
+        yield Failure("out_groups", f"the output must have {groups * splitKV} groups, not {prod(out.shape[:-2])}")
+    if lse is not None and lse.shape != out.shape[:-2] + q[:1]:
+        yield Failure("lse_shape", f"lse must have the shape {show(out.shape[:-2] + q[:1])}, not {show(lse.shape)}")
+    if (lseOut is not None) != (lse is not None and isinstance(lse, Tensor)):
+        yield Failure("lse_result", "has a second result exactly if lse is a tensor")
+    if not all(p.shape in ((groups,), (1,)) for p in present((currentSeqLen, prefixOffset))):
+        yield Failure("positions", f"currentSeqLen and prefixOffset must hold {groups} values, or one")
+    if not (prefixOffset is None or causal):
+        yield Failure("prefix_offset_is_causal", "prefixOffset needs causal")
+    if slidingWindowSize is not None and not (currentSeqLen is not None and 0 < slidingWindowSize <= k[1]):
+        yield Failure("sliding_window", f"slidingWindowSize needs currentSeqLen, and must be from 1 to {k[1]}")
+    if softmaxType is not None and softmaxType not in REAL_TYPES:
+        yield Failure("softmax_type", f"softmaxType must be f32, f16 or bf16, not {softmaxType}")
+    extras = len(preSoftmaxElemWiseInputs)
+    if extras > 0 and not (preSoftmaxBody is not None and len(preSoftmaxBody.arguments) - extras in (1, 2)):
+        yield Failure("body_arguments", f"the body must take the scores and the {extras} other inputs")
+    if result is not None and result != out:
+        yield Failure("result_equals", f"the type of 'result' must be {out}, not {result}", needs_all=True)
+    if lseOut is not None and lseOut != (out if lse is None else lse):
+        yield Failure("lseOut_equals", f"the type of 'lseOut' must be {out if lse is None else lse}, not {lseOut}", needs_all=True)
+
+
+def infer_attention_result(queries: Container, keys: Container, values: Container, preSoftmaxElemWiseInputs: tuple[Container, ...], currentSeqLen: Container | None, prefixOffset: Container | None, out: Container, lse: Container | None, numHeadsQ: int, numHeadsKV: int, splitKV: int, slidingWindowSize: int | None, softmaxType: Type | None, causal: bool, qTransposed: bool, kTransposed: bool, vTransposed: bool, oTransposed: bool) -> Container:
+    return out
+
+
+def infer_attention_lseOut(queries: Container, keys: Container, values: Container, preSoftmaxElemWiseInputs: tuple[Container, ...], currentSeqLen: Container | None, prefixOffset: Container | None, out: Container, lse: Container | None, numHeadsQ: int, numHeadsKV: int, splitKV: int, slidingWindowSize: int | None, softmaxType: Type | None, causal: bool, qTransposed: bool, kTransposed: bool, vTransposed: bool, oTransposed: bool) -> Container:
+    return out if lse is None else lse
+
+
+def verify_yield(value: Type | None) -> Iterator[Failure]:
+    yield from ()
+
+
+def verify_transform(input: Container, transform: TransformMap, output: Container) -> Iterator[Failure]:
+    if not (isinstance(input, Tensor) or isinstance(input, MemRef)):
+        yield Failure("input_type", f"'input' must be Buffer, not {input}")
+        return
+    if not (isinstance(output, Tensor) or isinstance(output, MemRef)):
+        yield Failure("output_type", f"'output' must be Buffer, not {output}")
+        return
+    if input.shape != transform.lowerBounds:
+        yield Failure("lower_bounds", f"the map has the lower bounds {show(transform.lowerBounds)}, but the input the shape {show(input.shape)}")
+    if isinstance(input, Tensor) != isinstance(output, Tensor):
+        yield Failure("same_container", f"a view of {input} cannot be {output}")
+    if output.shape != transform.upperBounds:
+        yield Failure("output_shape", f"the shape of 'output' must be {show(transform.upperBounds)}, not {show(output.shape)}", needs_all=True)
+    if output.element != input.element:
+        yield Failure("output_element", f"the element of 'output' must be {input.element}, not {output.element}", needs_all=True)
+
+
+def infer_transform_output(input: Container, transform: TransformMap) -> Container:
+    return with_shape(input, transform.upperBounds)
+
+
+def verify_expand_strides(input: Container, output: Container, result: Tensor | None) -> Iterator[Failure]:
+    if not (isinstance(input, Tensor) or isinstance(input, MemRef)):
+        yield Failure("input_type", f"'input' must be Buffer, not {input}")
+    if not (isinstance(output, Tensor) or isinstance(output, MemRef)):
+        yield Failure("output_type", f"'output' must be Buffer, not {output}")
+    if len(input.shape) != len(output.shape):
+        yield Failure("same_rank", f"failed to verify that all of {{input, output}} have same rank, got {show((len(input.shape), len(output.shape)))}")
+        return
+    if input.element != output.element:
+        yield Failure("same_element", f"failed to verify that all of {{input, output}} have same element type, got {show((input.element, output.element))}")
+    if isinstance((input, output)[-1], Tensor) != (len(present((result,))) == 1):
+        yield Failure("tensors_have_a_result", "has a result on tensors, and none on memrefs")
+    if not all(n <= m for n, m in zip(input.shape, output.shape, strict=True)):
+        yield Failure("fits", f"the input {show(input.shape)} does not fit into the output {show(output.shape)}")
+    if result is not None and result != output:
+        yield Failure("result_equals", f"the type of 'result' must be {output}, not {result}", needs_all=True)
+
+
+def infer_expand_strides_result(input: Container, output: Container) -> Container:
+    return output

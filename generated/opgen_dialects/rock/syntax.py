@@ -3,12 +3,13 @@
 
 from __future__ import annotations
 
+from opgen.runtime import kinds
 from opgen.runtime.definition import OpText
-from opgen.runtime.text.generic import dictionary, spaced
+from opgen.runtime.text.generic import NO_BLOCKS, Misshapen, dictionary, listed, spaced
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import Type
 
-from .types import STORE_METHOD_ENUM
+from .types import REDUCE_METHOD_ENUM, STORE_METHOD_ENUM, TransformMap
 
 
 def parse_gemm(reader: Reader) -> OpText:
@@ -60,6 +61,67 @@ def print_gemm(op: OpText) -> str:
     return text
 
 
+def parse_conv(reader: Reader) -> OpText:
+    attributes: dict[str, str] = {}
+    result_types: list[Type] = []
+    reader.expect("(")
+    filter_values = [reader.operand()]
+    reader.expect(",")
+    input_values = [reader.operand()]
+    reader.expect(",")
+    output_values = [reader.operand()]
+    reader.expect(")")
+    reader.attributes(attributes)
+    reader.expect(":")
+    filter_types = [reader.type()]
+    reader.expect(",")
+    input_types = [reader.type()]
+    reader.expect(",")
+    output_types = [reader.type()]
+    if reader.accept("->"):
+        result_types = [reader.type()]
+    return OpText([filter_values, input_values, output_values], [filter_types, input_types, output_types], [result_types], attributes)
+
+
+def print_conv(op: OpText) -> str:
+    [filter_values, input_values, output_values] = op.operands
+    [filter_types, input_types, output_types] = op.operand_types
+    [result_types] = op.result_types
+    attributes = op.attributes
+    text = f"({filter_values[0]}, {input_values[0]}, {output_values[0]}){dictionary(attributes)} : {filter_types[0]}, {input_types[0]}, {output_types[0]}"
+    if result_types:
+        text += f" ->{spaced(result_types)}"
+    return text
+
+
+def parse_reduce(reader: Reader) -> OpText:
+    attributes: dict[str, str] = {}
+    result_types: list[Type] = []
+    reader.put(attributes, "reduceMethod", REDUCE_METHOD_ENUM.parse(reader))
+    in_values = [reader.operand()]
+    reader.expect("into")
+    out_values = [reader.operand()]
+    reader.attributes(attributes)
+    reader.expect(":")
+    in_types = [reader.type()]
+    reader.expect("into")
+    out_types = [reader.type()]
+    if reader.accept("->"):
+        result_types = [reader.type()]
+    return OpText([in_values, out_values], [in_types, out_types], [result_types], attributes)
+
+
+def print_reduce(op: OpText) -> str:
+    [in_values, out_values] = op.operands
+    [in_types, out_types] = op.operand_types
+    [result_types] = op.result_types
+    attributes = op.attributes
+    text = f" {REDUCE_METHOD_ENUM.print(attributes['reduceMethod'])} {in_values[0]} into {out_values[0]}{dictionary(attributes, ['reduceMethod'])} : {in_types[0]} into {out_types[0]}"
+    if result_types:
+        text += f" ->{spaced(result_types)}"
+    return text
+
+
 def parse_scatter(reader: Reader) -> OpText:
     attributes: dict[str, str] = {}
     data_values = [reader.operand()]
@@ -85,3 +147,197 @@ def print_scatter(op: OpText) -> str:
     [result_types] = op.result_types
     attributes = op.attributes
     return f" {data_values[0]}, {indices_values[0]}, {updates_values[0]}{dictionary(attributes)} : {data_types[0]}, {indices_types[0]}, {updates_types[0]} -> {result_types[0]}"
+
+
+def parse_attention(reader: Reader) -> OpText:
+    attributes: dict[str, str] = {}
+    currentSeqLen_values: list[str] = []
+    currentSeqLen_types: list[Type] = []
+    prefixOffset_values: list[str] = []
+    prefixOffset_types: list[Type] = []
+    lse_values: list[str] = []
+    lse_types: list[Type] = []
+    preSoftmaxElemWiseInputs_values: list[str] = []
+    preSoftmaxElemWiseInputs_types: list[Type] = []
+    preSoftmaxBody_values: list[str] = []
+    result_types: list[Type] = []
+    lseOut_types: list[Type] = []
+    reader.expect("{")
+    reader.expect("qk")
+    reader.expect("=")
+    if reader.accept("tr"):
+        reader.put(attributes, "qTransposed", "unit")
+    queries_values = [reader.operand()]
+    reader.expect("*")
+    if reader.accept("tr"):
+        reader.put(attributes, "kTransposed", "unit")
+    keys_values = [reader.operand()]
+    reader.expect(":")
+    queries_types = [reader.type()]
+    reader.expect(",")
+    keys_types = [reader.type()]
+    if reader.accept("currentSeqLen"):
+        reader.expect("=")
+        reader.expect("(")
+        currentSeqLen_values = [reader.operand()]
+        reader.expect(":")
+        currentSeqLen_types = reader.types_of(currentSeqLen_values)
+        reader.expect(")")
+    if reader.accept("prefixOffset"):
+        reader.expect("=")
+        reader.expect("(")
+        prefixOffset_values = [reader.operand()]
+        reader.expect(":")
+        prefixOffset_types = reader.types_of(prefixOffset_values)
+        reader.expect(")")
+    if reader.accept("causal"):
+        reader.put(attributes, "causal", "unit")
+    if reader.accept("lse"):
+        reader.expect("=")
+        lse_values = [reader.operand()]
+        reader.expect(":")
+        lse_types = reader.types_of(lse_values)
+    if reader.accept("qk"):
+        reader.expect("=")
+        reader.expect("elementwise")
+        if reader.accept("otherIns"):
+            reader.expect("(")
+            preSoftmaxElemWiseInputs_values = reader.operands()
+            reader.expect(":")
+            preSoftmaxElemWiseInputs_types = reader.types_of(preSoftmaxElemWiseInputs_values)
+            reader.expect(")")
+        preSoftmaxBody_values = reader.optional_region("rock.yield")
+    if reader.accept("tr"):
+        reader.put(attributes, "oTransposed", "unit")
+    out_values = [reader.operand()]
+    reader.expect("=")
+    reader.expect("softmax")
+    reader.expect("(")
+    reader.expect("qk")
+    reader.expect(")")
+    reader.expect("*")
+    if reader.accept("tr"):
+        reader.put(attributes, "vTransposed", "unit")
+    values_values = [reader.operand()]
+    reader.expect(":")
+    values_types = [reader.type()]
+    reader.expect("->")
+    out_types = [reader.type()]
+    reader.expect("}")
+    reader.attributes(attributes)
+    if reader.accept("->"):
+        result_types = [reader.type()]
+    if reader.accept(","):
+        lseOut_types = [reader.type()]
+    return OpText([queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values, out_values, lse_values], [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types, out_types, lse_types], [result_types, lseOut_types], attributes, [preSoftmaxBody_values])
+
+
+def print_attention(op: OpText) -> str:
+    [queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values, out_values, lse_values] = op.operands
+    [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types, out_types, lse_types] = op.operand_types
+    [result_types, lseOut_types] = op.result_types
+    [preSoftmaxBody_values] = op.regions
+    attributes = op.attributes
+    text = "{\n qk ="
+    if "qTransposed" in attributes:
+        text += " tr"
+    text += f" {queries_values[0]} *"
+    if "kTransposed" in attributes:
+        text += " tr"
+    text += f" {keys_values[0]} : {queries_types[0]}, {keys_types[0]}\n"
+    if currentSeqLen_values:
+        text += f" currentSeqLen = ({listed(currentSeqLen_values)} :{spaced(currentSeqLen_types)})\n"
+    if prefixOffset_values:
+        text += f" prefixOffset = ({listed(prefixOffset_values)} :{spaced(prefixOffset_types)})\n"
+    if "causal" in attributes:
+        text += " causal\n"
+    if lse_values:
+        text += f" lse ={spaced(lse_values)} :{spaced(lse_types)}\n"
+    if preSoftmaxBody_values:
+        text += " qk = elementwise"
+        if preSoftmaxElemWiseInputs_values:
+            text += f" otherIns({listed(preSoftmaxElemWiseInputs_values)} :{spaced(preSoftmaxElemWiseInputs_types)})"
+        text += f" {listed(preSoftmaxBody_values) or NO_BLOCKS}\n"
+    elif preSoftmaxElemWiseInputs_values:
+        raise Misshapen("has no custom syntax")
+    if "oTransposed" in attributes:
+        text += " tr"
+    text += f" {out_values[0]} = softmax(qk) *"
+    if "vTransposed" in attributes:
+        text += " tr"
+    text += f" {values_values[0]} : {values_types[0]} -> {out_types[0]}\n}}{dictionary(attributes, ['qTransposed', 'kTransposed', 'causal', 'oTransposed', 'vTransposed'])}"
+    if result_types:
+        text += f" ->{spaced(result_types)}"
+    if lseOut_types:
+        text += f",{spaced(lseOut_types)}"
+    return text
+
+
+def parse_yield(reader: Reader) -> OpText:
+    attributes: dict[str, str] = {}
+    value_values: list[str] = []
+    value_types: list[Type] = []
+    reader.attributes(attributes)
+    if reader.at_operand():
+        value_values = [reader.operand()]
+        reader.expect(":")
+        value_types = reader.types_of(value_values)
+    return OpText([value_values], [value_types], [], attributes)
+
+
+def print_yield(op: OpText) -> str:
+    [value_values] = op.operands
+    [value_types] = op.operand_types
+    attributes = op.attributes
+    text = f"{dictionary(attributes)}"
+    if value_values:
+        text += f"{spaced(value_values)} :{spaced(value_types)}"
+    return text
+
+
+def parse_transform(reader: Reader) -> OpText:
+    attributes: dict[str, str] = {}
+    input_values = [reader.operand()]
+    reader.expect("by")
+    reader.put(attributes, "transform", kinds.Declared(TransformMap).parse(reader))
+    reader.attributes(attributes)
+    reader.expect(":")
+    input_types = [reader.type()]
+    reader.expect("to")
+    output_types = [reader.type()]
+    return OpText([input_values], [input_types], [output_types], attributes)
+
+
+def print_transform(op: OpText) -> str:
+    [input_values] = op.operands
+    [input_types] = op.operand_types
+    [output_types] = op.result_types
+    attributes = op.attributes
+    return f" {input_values[0]} by {kinds.Declared(TransformMap, bare=True).print(attributes['transform'])}{dictionary(attributes, ['transform'])} : {input_types[0]} to {output_types[0]}"
+
+
+def parse_expand_strides(reader: Reader) -> OpText:
+    attributes: dict[str, str] = {}
+    result_types: list[Type] = []
+    input_values = [reader.operand()]
+    reader.expect("into")
+    output_values = [reader.operand()]
+    reader.attributes(attributes)
+    reader.expect(":")
+    input_types = [reader.type()]
+    reader.expect("into")
+    output_types = [reader.type()]
+    if reader.accept("->"):
+        result_types = [reader.type()]
+    return OpText([input_values, output_values], [input_types, output_types], [result_types], attributes)
+
+
+def print_expand_strides(op: OpText) -> str:
+    [input_values, output_values] = op.operands
+    [input_types, output_types] = op.operand_types
+    [result_types] = op.result_types
+    attributes = op.attributes
+    text = f" {input_values[0]} into {output_values[0]}{dictionary(attributes)} : {input_types[0]} into {output_types[0]}"
+    if result_types:
+        text += f" ->{spaced(result_types)}"
+    return text

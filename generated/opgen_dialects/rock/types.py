@@ -3,11 +3,176 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
 from opgen.runtime import kinds
+from opgen.runtime.functions import distinct, show
+from opgen.runtime.text.reader import Reader
+from opgen.runtime.values import AffineMap, Failure, Ints, Parametric
 
 STORE_METHOD_ENUM = kinds.Enum("set", "atomic_add", "atomic_max")
+REDUCE_METHOD_ENUM = kinds.Enum("sum", "max")
+TRANSFORM_KIND_ENUM = kinds.Enum("PassThrough", "Pad", "Slice", "Embed", "Unmerge", "Merge", "AddDim", "Broadcast", "ConstDim")
 FLOAT8_TYPES = ("f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ")
 FLOAT_TYPES = ("f32", "f16", "bf16", "f64", "f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E8M0FNU", "f6E2M3FN", "f6E3M2FN", "f4E2M1FN")
 BYTE_TYPES = ("i8", "si8", "ui8")
 NIBBLE_TYPES = ("i4", "si4", "ui4")
 INTEGER_TYPES = ("i32", "si32", "ui32", "i64", "si64", "ui64", "i16", "si16", "ui16", "i8", "si8", "ui8", "i4", "si4", "ui4", "i1")
+REAL_TYPES = ("f32", "f16", "bf16")
+
+
+class Transform(Parametric):
+    """How some upper (view) coordinates `u` give some lower (source) coordinates `l`."""
+
+    NAME = "#rock.transform"
+    PARAMETERS: ClassVar[dict[str, kinds.Kind[Any]]] = {
+        "kind": TRANSFORM_KIND_ENUM,
+        "parameters": kinds.Items(kinds.I64, "an array of i64"),
+        "upperNames": kinds.STRINGS,
+        "upperDims": kinds.INTS,
+        "lowerNames": kinds.STRINGS,
+        "lowerDims": kinds.INTS,
+    }
+    kind: str
+    parameters: Ints
+    upperNames: tuple[str, ...]
+    upperDims: Ints
+    lowerNames: tuple[str, ...]
+    lowerDims: Ints
+
+    def __new__(cls, kind: str, parameters: Ints, upperNames: tuple[str, ...], upperDims: Ints, lowerNames: tuple[str, ...], lowerDims: Ints) -> Self:
+        text = f"#rock.transform<{TRANSFORM_KIND_ENUM.show(kind)}"
+        if parameters:
+            text += f"{{{kinds.Items(kinds.I64, 'an array of i64').show(parameters)}}}"
+        text += f" {kinds.STRINGS.show(upperNames)} at {kinds.INTS.show(upperDims)} -> {kinds.STRINGS.show(lowerNames)} at {kinds.INTS.show(lowerDims)}>"
+        self = super().__new__(cls, text)
+        self.kind = kind
+        self.parameters = parameters
+        self.upperNames = upperNames
+        self.upperDims = upperDims
+        self.lowerNames = lowerNames
+        self.lowerDims = lowerDims
+        return self
+
+    @classmethod
+    def read(cls, reader: Reader) -> Self:
+        parameters: Ints = ()
+        reader.expect("<")
+        kind = TRANSFORM_KIND_ENUM.read(reader)
+        if reader.accept("{"):
+            parameters = kinds.Items(kinds.I64, "an array of i64").read(reader)
+            reader.expect("}")
+        upperNames = kinds.STRINGS.read(reader)
+        reader.expect("at")
+        upperDims = kinds.INTS.read(reader)
+        reader.expect("->")
+        lowerNames = kinds.STRINGS.read(reader)
+        reader.expect("at")
+        lowerDims = kinds.INTS.read(reader)
+        reader.expect(">")
+        return cls(kind, parameters, upperNames, upperDims, lowerNames, lowerDims)
+
+    @cached_property
+    def ups(self) -> int:
+        upperDims = self.upperDims
+        return len(upperDims)
+
+    @cached_property
+    def lows(self) -> int:
+        lowerDims = self.lowerDims
+        return len(lowerDims)
+
+    @cached_property
+    def wanted(self) -> int:
+        kind = self.kind
+        upperDims = self.upperDims
+        lowerDims = self.lowerDims
+        ups = len(upperDims)
+        lows = len(lowerDims)
+        return 0 if kind == "PassThrough" else 2 * lows if kind in ("Pad", "Slice", "ConstDim") else lows if kind == "Merge" else ups
+
+    def verify(self) -> Iterator[Failure]:
+        kind = self.kind
+        parameters = self.parameters
+        upperNames = self.upperNames
+        upperDims = self.upperDims
+        lowerNames = self.lowerNames
+        lowerDims = self.lowerDims
+        ups = len(upperDims)
+        lows = len(lowerDims)
+        if not (len(upperNames) == ups and len(lowerNames) == lows):
+            yield Failure("one_name_per_dimension", f"names {show(upperNames)} -> {show(lowerNames)} for the dimensions {show(upperDims)} -> {show(lowerDims)}")
+        if not (distinct(upperDims) and distinct(lowerDims) and all(d >= 0 for d in upperDims + lowerDims)):
+            yield Failure("dimensions", f"dimensions must be distinct and not negative, not {show(upperDims)} -> {show(lowerDims)}")
+        if kind in ("PassThrough", "Pad", "Slice", "Broadcast") and ups != lows:
+            yield Failure("one_to_one", f"{kind} maps as many upper dimensions as lower ones, not {ups} to {lows}")
+        if kind in ("Embed", "Unmerge") and lows != 1:
+            yield Failure("many_to_one", f"{kind} maps to one lower dimension, not {lows}")
+        if kind == "Merge" and ups != 1:
+            yield Failure("one_to_many", f"Merge maps one upper dimension, not {ups}")
+            return
+        if kind == "AddDim" and not (ups == 1 and lows == 0):
+            yield Failure("one_to_none", f"AddDim maps one upper dimension to no lower one, not {ups} to {lows}")
+        if kind == "ConstDim" and ups != 0:
+            yield Failure("none_to_many", f"ConstDim maps no upper dimension, not {ups}")
+            return
+        wanted = 0 if kind == "PassThrough" else 2 * lows if kind in ("Pad", "Slice", "ConstDim") else lows if kind == "Merge" else ups
+        if len(parameters) != wanted:
+            yield Failure("parameter_count", f"{kind} from {ups} dimensions to {lows} takes {wanted} parameters, not {len(parameters)}")
+            return
+        if kind == "ConstDim" and not all(0 <= value < length for value, length in zip(parameters[::2], parameters[1::2], strict=True)):
+            yield Failure("constant_in_range", f"each value of ConstDim must be below its length, not {show(parameters)}")
+
+
+class TransformMap(Parametric):
+    """An affine map from upper coordinates to lower ones, the transforms that it is made of, and both shapes."""
+
+    NAME = "#rock.transform_map"
+    ALIAS = "transform_map"
+    PARAMETERS: ClassVar[dict[str, kinds.Kind[Any]]] = {
+        "map": kinds.AFFINE_MAP,
+        "transforms": kinds.Array(kinds.Declared(Transform, bare=True), "an array of Transform"),
+        "upperBounds": kinds.INTS,
+        "lowerBounds": kinds.INTS,
+    }
+    map: AffineMap
+    transforms: tuple[Transform, ...]
+    upperBounds: Ints
+    lowerBounds: Ints
+
+    def __new__(cls, map: AffineMap, transforms: tuple[Transform, ...], upperBounds: Ints, lowerBounds: Ints) -> Self:
+        text = f"#rock.transform_map<{kinds.AFFINE_MAP.show(map)} by {kinds.Array(kinds.Declared(Transform, bare=True), 'an array of Transform').show(transforms)} bounds = {kinds.INTS.show(upperBounds)} -> {kinds.INTS.show(lowerBounds)}>"
+        self = super().__new__(cls, text)
+        self.map = map
+        self.transforms = transforms
+        self.upperBounds = upperBounds
+        self.lowerBounds = lowerBounds
+        return self
+
+    @classmethod
+    def read(cls, reader: Reader) -> Self:
+        reader.expect("<")
+        map = kinds.AFFINE_MAP.read(reader)
+        reader.expect("by")
+        transforms = kinds.Array(kinds.Declared(Transform, bare=True), "an array of Transform").read(reader)
+        reader.expect("bounds")
+        reader.expect("=")
+        upperBounds = kinds.INTS.read(reader)
+        reader.expect("->")
+        lowerBounds = kinds.INTS.read(reader)
+        reader.expect(">")
+        return cls(map, transforms, upperBounds, lowerBounds)
+
+    def verify(self) -> Iterator[Failure]:
+        map = self.map
+        transforms = self.transforms
+        upperBounds = self.upperBounds
+        lowerBounds = self.lowerBounds
+        if not (map.dims == len(upperBounds) and map.results == len(lowerBounds)):
+            yield Failure("map_arity", f"a map from {map.dims} dimensions to {map.results} cannot have the bounds {show(upperBounds)} -> {show(lowerBounds)}")
+        if not all(n >= 0 for n in upperBounds + lowerBounds):
+            yield Failure("bounds", f"bounds must not be negative, as in {show(upperBounds)} -> {show(lowerBounds)}")
+        if not (all(d < map.dims for t in transforms for d in t.upperDims) and all(d < map.results for t in transforms for d in t.lowerDims)):
+            yield Failure("dimensions_in_range", f"a transform names a dimension outside the bounds {show(upperBounds)} -> {show(lowerBounds)}")

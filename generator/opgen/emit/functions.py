@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from opgen.rules.sorts import REGION
 from opgen.spec.model import Attribute, Port, Region
 
 
@@ -30,7 +29,7 @@ class Functions:
 
 
 def declaration(member: Port | Attribute | Region) -> str:
-    return f"{member.id}: {(REGION if isinstance(member, Region) else member.sort).annotation}"
+    return f"{member.id}: {member.sort.annotation}"
 
 
 def shaped_like(port: Port, item: str, sequence: str = "Sequence[{}]") -> str:

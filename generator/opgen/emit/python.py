@@ -21,10 +21,10 @@ RUNTIME = {
     "opgen.runtime": "kinds",
     "opgen.runtime.definition": "Attribute Body DialectDef OpDef OpText Port Ports",
     "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present"
-    " row_major show span stretches",
-    "opgen.runtime.text.generic": "REGION dictionary function_type listed spaced",
+    " row_major show span stretches with_shape",
+    "opgen.runtime.text.generic": "NO_BLOCKS Misshapen dictionary function_type listed spaced",
     "opgen.runtime.text.reader": "Reader",
-    "opgen.runtime.values": "Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector",
+    "opgen.runtime.values": "AffineMap Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector",
 }
 WITH_MLIR = {"opgen.runtime.lowering": "Lowering Math", "opgen.runtime.mlir": "ir", "opgen.runtime.views": "View"}
 NAME_OR_TEXT = re.compile(

@@ -9,8 +9,8 @@ from opgen.emit.python import render
 from opgen.rules.subject import Case, OpSubject, TypeSubject
 from opgen.rules.witnesses import Evidence
 from opgen.runtime.definition import OpText
-from opgen.runtime.text.generic import REGION, write_generic
-from opgen.runtime.text.reader import Reader
+from opgen.runtime.text.generic import write_generic
+from opgen.runtime.text.reader import REGION, Reader
 from opgen.runtime.values import Elements, Failure, Type
 from opgen.spec.format import walk
 from opgen.spec.model import Op
@@ -51,7 +51,8 @@ def op_text(subject: OpSubject, case: Case, names: Iterator[str]) -> OpText:
         if (value := case[attribute.id]) is not None and (value or attribute.kind != "kinds.UNIT")
     }
     results = definition.results.pack([case[port.id] for port in op.results])
-    return OpText([[next(names) for _ in group] for group in types], types, results, attributes)
+    regions = [[REGION] * bool(case[region.id]) for region in op.regions]
+    return OpText([[next(names) for _ in group] for group in types], types, results, attributes, regions)
 
 
 def has_directive(op: Op) -> bool:
@@ -62,7 +63,7 @@ def has_directive(op: Op) -> bool:
 def reads_back(subject: OpSubject, text: OpText) -> bool:
     definition = subject.definitions[subject.model.full_name]
     try:
-        printed = definition.print(text).replace(REGION, "{}")
+        printed = definition.print(text).replace(REGION, "{ops}")
         reader = Reader(printed, declared=subject.declared)
         again = definition.parse(reader)
         reader.finish()
@@ -76,8 +77,8 @@ def spelled(subject: OpSubject, case: Case, text: OpText, generic: bool = False)
     definition = subject.definitions[subject.model.full_name]
     custom = not generic and not has_directive(subject.model) and reads_back(subject, text)
     line = definition.name + definition.print(text) if custom else write_generic(definition, text)
-    for region in subject.model.regions:
-        body = "".join(f"  {row}\n" for row in case[region.id].text.splitlines())
+    for region in filter(None, (case[region.id] for region in subject.model.regions)):
+        body = "".join(f"  {row}\n" for row in region.text.splitlines())
         line = line.replace(REGION, f"{{\n{body}}}", 1)
     return line
 
@@ -92,7 +93,7 @@ def function(subject: OpSubject, name: str, case: Case, generic: bool = False) -
     results = [(f"%out{i}", str(type_)) for i, type_ in enumerate(t for group in text.result_types for t in group)]
     line = spelled(subject, case, text, generic)
     op = subject.model
-    exact = not (op.regions or has_directive(op)) and all(
+    exact = not ("\n" in line or op.regions or has_directive(op)) and all(
         a.kind in VERBATIM_KINDS for a in op.attributes if a.name in text.attributes
     )
     assignment = f"{', '.join(value for value, _ in results)} = " * bool(results)

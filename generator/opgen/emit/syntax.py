@@ -8,10 +8,14 @@ from dataclasses import dataclass
 
 from opgen.rules.sorts import CONTAINERS, TYPE
 from opgen.spec.format import Element, walk
-from opgen.spec.model import Attribute, Op, Port, Verified
+from opgen.spec.model import Attribute, Op, Port, Region, Verified
 
 Elements = tuple[Element, ...]
-NO_SPACE_BEFORE, NO_SPACE_AFTER = set(")]>},"), set("([<{")
+CLOSERS, OPENERS = set(")]>},"), set("([<{")
+
+
+def anchor_of(group: Element) -> Element:
+    return next(child for child in group.children if child.anchor)
 
 
 def indented(lines: Iterator[str] | list[str]) -> list[str]:
@@ -30,7 +34,7 @@ class Syntax:
 
     def __post_init__(self) -> None:
         self.attributes: dict[str, Attribute] = {attribute.name: attribute for attribute in self.model.attributes}
-        self.glued, self.after_word = True, False
+        self.wants_space, self.after_mark = True, False
 
     def parser(self) -> list[str]:
         optional = [e.name for group in self.model.format for e in walk(group.children) if e.kind == "variable"]
@@ -77,24 +81,33 @@ class Syntax:
                 yield f'text += "{run.format()}"' if plain else f'text += f"{run}"'
             run = ""
             if element:
-                before = self.glued, self.after_word
-                yield f"if {self.is_present(next(child for child in element.children if child.anchor))}:"
-                yield from indented(list(self.print_all(element.children)))
-                self.glued, self.after_word = before
-                if otherwise := list(self.print_all(element.otherwise)):
-                    yield from ["else:", *indented(otherwise)]
+                yield from self.print_group(element)
+
+    def print_group(self, group: Element) -> Iterator[str]:
+        yield f"if {self.is_present(anchor_of(group))}:"
+        yield from indented(list(self.print_all(group.children)))
+        if inner := [self.is_present(anchor_of(e)) for e in walk(group.children) if e.kind == "group"]:
+            yield from (f"elif {' or '.join(inner)}:", '    raise Misshapen("has no custom syntax")')
+        if otherwise := list(self.print_all(group.otherwise)):
+            yield from ["else:", *indented(otherwise)]
 
     def piece(self, element: Element) -> str:
         """Part of an f-string, spaced as ODS spaces it."""
-        name, literal = element.name, element.kind == "literal"
-        tight = literal and (name in NO_SPACE_BEFORE or not name.strip() or (name in "([<{" and self.after_word))
-        space = "" if self.glued or tight else " "
-        attribute = self.attributes.get(name) if element.kind == "variable" else None
-        self.glued = (literal and (name in NO_SPACE_AFTER or not name.strip())) or bool(
-            attribute and attribute.kind == "kinds.SHAPE"
-        )
-        self.after_word = literal and name[:1].isalpha()
-        return space + re.sub("[{}]", r"\g<0>\g<0>", name) if literal else self.field(element, space).replace('"', "'")
+        name = element.name
+        if element.kind != "literal":
+            space = " " * (self.wants_space or not self.after_mark)
+            attribute = self.attributes.get(name) if element.kind == "variable" else None
+            self.after_mark = bool(attribute and attribute.kind == "kinds.SHAPE")
+            self.wants_space = self.wants_space if element.kind == "attr-dict" else not self.after_mark
+            return self.field(element, space).replace('"', "'")
+        if name == "\n":
+            return "\\n"
+        if not name.strip():
+            self.wants_space, self.after_mark = False, not name
+            return name
+        space = " " * (self.wants_space and name not in CLOSERS and (self.after_mark or name not in OPENERS))
+        self.wants_space, self.after_mark = name not in OPENERS, not (name[0].isalpha() or name[0] == "_")
+        return space + re.sub("[{}]", r"\g<0>\g<0>", name)
 
     def is_present(self, anchor: Element) -> str:
         return self.attributes[anchor.name].id
@@ -112,7 +125,7 @@ class OpSyntax(Syntax):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.ports: dict[str, Port] = {port.name: port for port in (*self.model.operands, *self.model.results)}
-        self.glued, self.after_word = False, True
+        self.regions: dict[str, Region] = {region.name: region for region in self.model.regions}
 
     def local(self, element: Element) -> str:
         """Where the parser keeps an element, and the printer finds it."""
@@ -125,19 +138,22 @@ class OpSyntax(Syntax):
         kinds = (("values", op.operands), ("types", op.operands), ("types", op.results))
         return [[f"{port.name}_{kind}" for port in ports] for kind, ports in kinds]
 
+    def bodies(self) -> str:
+        return f"[{', '.join(f'{name}_values' for name in self.regions)}]"
+
     def parser(self) -> list[str]:
         optional = [e for group in self.model.format if group.kind == "group" for e in walk(group.children)]
         lines = [
             f"{self.local(e)}: list[{'Type' if e.kind == 'type' else 'str'}] = []"
             for e in optional
-            if e.kind != "literal" and e.name in self.ports
+            if e.kind != "literal" and (e.name in self.ports or e.name in self.regions)
         ]
         groups = ", ".join(f"[{', '.join(group)}]" for group in self.groups())
         return [
             "attributes: dict[str, str] = {}",
             *lines,
             *self.parse_all(self.model.format),
-            f"return OpText({groups}, attributes)",
+            f"return OpText({groups}, attributes{f', {self.bodies()}' * bool(self.regions)})",
         ]
 
     def parse_all(self, elements: Elements) -> Iterator[str]:
@@ -159,7 +175,7 @@ class OpSyntax(Syntax):
                 yield from super().parse_all((element,))
 
     def entry(self, group: Element) -> tuple[str, Elements]:
-        anchor = next(child for child in group.children if child.anchor)
+        anchor = anchor_of(group)
         if anchor.kind == "type" and self.ports[anchor.name] in self.model.operands:
             if not any(child.kind == "variable" for child in group.children):
                 return f"{anchor.name}_values", group.children
@@ -171,8 +187,11 @@ class OpSyntax(Syntax):
         if attribute := self.attributes.get(element.name):
             value = '"unit"' if attribute.kind == "kinds.UNIT" else f"{attribute.kind}.parse(reader)"
             return f'reader.put(attributes, "{attribute.name}", {value})'
-        if not (port := self.ports.get(element.name)):
-            return "reader.region()"
+        if region := self.regions.get(element.name):
+            end = f'"{region.terminator}"' * bool(region.terminator)
+            read = f"[reader.region({end})]" if region.arity == "single" else f"reader.optional_region({end})"
+            return f"{self.local(element)} = {read}"
+        port = self.ports[element.name]
         if element.kind == "variable":
             optional = "[reader.operand()]" + " if reader.at_operand() else []" * (not element.anchor)
             read = {"single": "[reader.operand()]", "optional": optional, "variadic": "reader.operands()"}[port.arity]
@@ -186,6 +205,7 @@ class OpSyntax(Syntax):
     def printer(self, start: str = "") -> list[str]:
         fields = zip(self.groups(), ("operands", "operand_types", "result_types"), strict=True)
         lines = [f"[{', '.join(group)}] = op.{field}" for group, field in fields if group]
+        lines += [f"{self.bodies()} = op.regions"] * bool(self.regions)
         *body, last = super().printer()
         ending = [last, "return text"] if body else [last.replace("text =", "return", 1)]
         return [*lines, "attributes = op.attributes", *body, *ending]
@@ -212,9 +232,12 @@ class OpSyntax(Syntax):
             )
             return f'{space}{{hook("{self.directives[element.name]}").print({", ".join(values)})}}'
         if attribute := self.attributes.get(element.name):
-            return "" if attribute.kind == "kinds.UNIT" else f"{space}{{{attribute.kind}.print({self.local(element)})}}"
+            kind = attribute.kind
+            if kind.startswith("kinds.Declared") and not element.qualified:
+                kind = kind.replace(")", ", bare=True)")
+            return "" if kind == "kinds.UNIT" else f"{space}{{{kind}.print({self.local(element)})}}"
         if not (port := self.ports.get(element.name)):
-            return f"{space}{{REGION}}"
+            return f"{space}{{listed({self.local(element)}) or NO_BLOCKS}}"
         if port.arity != "single":
             return f"{{{'spaced' if space else 'listed'}({self.local(element)})}}"
         is_bare = element.kind == "type" and is_declared(port) and not element.qualified

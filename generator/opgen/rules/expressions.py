@@ -150,7 +150,7 @@ class Compiler:
             raise self.fault(node.value, "this may be absent", "test it first with `is not None`")
         if node.attr not in (members := value.sort.members):
             raise self.fault(node, f"{value.sort} has no '{node.attr}'", suggest(node.attr, members))
-        name = node.attr if value.sort.name in ("Op", "Elements") else identifier(node.attr)
+        name = node.attr if value.sort.name in ("Op", "Elements", "AffineMap") else identifier(node.attr)
         return combined(f"{value.within(ATOM)}.{name}", members[node.attr], ATOM, value)
 
     def sequence(self, node: ast.expr, scope: Scope) -> Code:
@@ -256,10 +256,15 @@ class Compiler:
         names = [name.id for name in targets if isinstance(name, ast.Name)]
         if len(names) != len(sorts) or len(names) != len(targets) or (len(names) > 1 and item.name != "tuple"):
             raise self.fault(target, f"cannot unpack {item} into this")
-        for name in scope.names.keys() & names:
-            raise self.fault(target, f"'{name}' is already a name in {scope.owner}")
-        bound = {name: variable(name, sort) for name, sort in zip(names, sorts, strict=True)}
-        return ", ".join(map(identifier, names)), scope._replace(names={**scope.names, **bound})
+        # A trait cannot know the names of the ops that it is on, so a loop's variable may hide one.
+        taken = {code.text for code in scope.names.values()} | set(map(identifier, scope.names))
+        bound = {}
+        for name, sort in zip(names, sorts, strict=True):
+            fresh = name
+            while identifier(fresh) in taken:
+                fresh += "_"
+            bound[name] = variable(fresh, sort)
+        return ", ".join(code.text for code in bound.values()), scope._replace(names={**scope.names, **bound})
 
     def on_listcomp(self, node: ast.ListComp | ast.GeneratorExp, scope: Scope) -> Code:
         if len(node.generators) > 2 or any(loop.is_async for loop in node.generators):

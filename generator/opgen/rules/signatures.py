@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from opgen.rules.sorts import BOOL, INT, INTS, Sort, join, list_of
+from opgen.rules.sorts import BOOL, CONTAINERS, INT, INTS, Sort, join, list_of
 
 Signature = Callable[[list[Sort]], Sort | None]
 
@@ -65,6 +65,11 @@ FUNCTIONS = {
     "all_equal": Function("all_equal({})", "a list", of_items(lambda item: BOOL)),
     "present": Function(
         "present({})", "a list", of_items(lambda item: list_of(item.items[0] if item.name == "optional" else item))
+    ),
+    "with_shape": Function(
+        "with_shape({})",
+        "a tensor, memref or vector, and a shape",
+        fixed(CONTAINERS["Container"], (CONTAINERS["Container"], INTS)),
     ),
     "is_static": Function("is_static({})", "a shape", fixed(BOOL, (INTS,))),
     "row_major": Function("row_major({})", "a shape", fixed(INTS, (INTS,))),

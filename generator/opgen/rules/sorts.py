@@ -52,6 +52,7 @@ CONTAINERS = {
     for name in ("Container", "Tensor", "MemRef", "Vector")
 }
 ELEMENTS = Sort("Elements", members={"type": CONTAINERS["Container"], "is_splat": BOOL})
+AFFINE_MAP = Sort("AffineMap", members={"dims": INT, "symbols": INT, "results": INT})
 OP = Sort(
     "Op", members={"name": STR, "traits": Sort("set", (STR,)), "operands": list_of(TYPE), "results": list_of(TYPE)}
 )

@@ -131,7 +131,7 @@ class TypeSubject(Subject):
                 other = Reader(self.build(case | changes), declared=self.declared).type()
             except ValueError:
                 continue
-            if all(getattr(other, name) == new for name, new in (case | changes).items()):
+            if all(getattr(other, name) == new and is_well_formed(new) for name, new in (case | changes).items()):
                 yield case | changes
 
 
@@ -185,7 +185,10 @@ class OpSubject(Subject):
     def example(self, written: schema.Example) -> Case:
         op = self.model
         case: Case = {port.id: () if port.arity == "variadic" else None for port in (*op.operands, *op.results)}
-        case |= self.defaults | {region.id: self.region(op.name.like(""), region.terminator) for region in op.regions}
+        case |= self.defaults | {
+            region.id: self.region(op.name.like(""), region.terminator) if region.arity == "single" else None
+            for region in op.regions
+        }
         case = self.changed(case, written, infer=False)
         place = next(iter(written), op.name)
         required = [*(p for p in op.operands if p.arity == "single"), *(a for a in op.attributes if a.required)]
@@ -206,7 +209,9 @@ class OpSubject(Subject):
         regions = {region.name: region for region in op.regions}
         case = super().changed(case, {key: value for key, value in written.items() if key not in ports | regions})
         for key, value in written.items():
-            if key in regions:
+            if key in regions and value is None and regions[key].arity == "optional":
+                case[regions[key].id] = None
+            elif key in regions:
                 case[regions[key].id] = self.region(flattened(value or key.like(""), key), regions[key].terminator)
             elif key in ports and ports[key].arity == "variadic":
                 items = value if isinstance(value, list) else [value] * (value is not None)

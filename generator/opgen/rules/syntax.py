@@ -17,7 +17,7 @@ RESERVED = frozenset(
     is_static row_major stretches combines broadcast show hook kinds math operands self cls op loc ip reader text
     partial ir int str float bool type list super Type Ints Failure Iterator Op Region Elements Container Tensor
     MemRef Vector name results attributes regions location context parent operation opview successors verify print walk
-    erase clone attached block internal bare failures read DEFINITION""".split()
+    erase clone attached block internal bare failures read DEFINITION with_shape require_valid""".split()
 ) | frozenset(dir(str))
 """Names that generated code uses, or that op and type classes already have."""
 

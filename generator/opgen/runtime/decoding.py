@@ -29,8 +29,8 @@ def encode_type(type_: str | ir.Type) -> ir.Type:
 @lru_cache(maxsize=4096, typed=True)
 def parsed_type(text: str, context: ir.Context) -> ir.Type:
     value = text if isinstance(text, Parametric) else Reader(text).type()
-    if isinstance(value, Parametric) and value.failures:
-        raise ValueError(value.failures[0].describe(value.NAME))
+    if isinstance(value, Parametric):
+        value.require_valid()
     return ir.Type.parse(value.internal, context)
 
 
@@ -54,6 +54,8 @@ def decode_attribute(op: ir.Operation, declared: Attribute) -> Any:
 
 def encode_attribute(kind: Kind[Any], value: Any) -> ir.Attribute:
     value = value.source if isinstance(value, Elements) and not isinstance(value.source, str) else value
+    if isinstance(value, Parametric):
+        value.require_valid()
     return value if isinstance(value, ir.Attribute) else ir.Attribute.parse(kind.spell(value))
 
 

@@ -38,6 +38,8 @@ class Body(NamedTuple):
 
     name: str
     terminator: str | None = None
+    arity: Arity = "single"
+    """An optional region may have no block."""
 
 
 class Ports:
@@ -101,6 +103,7 @@ class OpText(NamedTuple):
     operand_types: list[Sequence[Type]]
     result_types: list[Sequence[Type]]
     attributes: dict[str, str]
+    regions: Sequence[Sequence[str]] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any, TypeVar
 
-from opgen.runtime.values import DYNAMIC, Ints
+from opgen.runtime.values import DYNAMIC, Container, Ints
 
 T = TypeVar("T")
 LONGEST_RANGE = 1 << 16
@@ -62,6 +62,10 @@ def combines(shapes: tuple[Ints, ...], target: Ints) -> bool:
     if shapes.count(target) == len(shapes):
         return True
     return broadcast(shapes) == target and all(stretches(shape, target) for shape in shapes)
+
+
+def with_shape(type_: Container, shape: Ints) -> Container:
+    return type(type_)(shape, type_.element)
 
 
 def show(value: object) -> str:

@@ -7,7 +7,7 @@ import struct
 from typing import Any, Generic, TypeVar
 
 from opgen.runtime.text.reader import Reader, quote
-from opgen.runtime.values import Container, Elements, Ints, Parametric, Type, lengths, native_type
+from opgen.runtime.values import AffineMap, Container, Elements, Ints, Parametric, Type, lengths, native_type
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Parametric)
@@ -135,6 +135,20 @@ class Opaque(Kind[str]):
         return text
 
 
+class AffineMapKind(Kind[AffineMap]):
+    description = "an affine map"
+
+    def read(self, reader: Reader) -> AffineMap:
+        start = reader.position
+        try:
+            return AffineMap(reader.resolved(reader.attribute()))
+        except ValueError:
+            reader.fail(self.description, start)
+
+    def print(self, text: str) -> str:
+        return text
+
+
 class TypeKind(Kind[Type]):
     description = "a type"
 
@@ -168,10 +182,15 @@ class Array(Kind[tuple[T, ...]]):
         return f"[{', '.join([self.item.spell(item).removesuffix(' : i64') for item in value])}]"
 
     def unspell(self, text: str) -> tuple[T, ...]:
-        text = re.sub(r"^array<\w+:? ?(.*)>$", r"[\1]", text)
-        reader = Reader(text, internal=True)
+        return tuple(map(self.item.unspell, self.pieces(text)))
+
+    def print(self, text: str) -> str:
+        return f"[{', '.join(map(self.item.print, self.pieces(text)))}]"
+
+    def pieces(self, text: str) -> list[str]:
+        reader = Reader(re.sub(r"^array<\w+:? ?(.*)>$", r"[\1]", text), internal=True)
         reader.expect("[")
-        return tuple(reader.separated(lambda: self.item.unspell(reader.attribute()), "]"))
+        return reader.separated(reader.attribute, "]")
 
 
 class Items(Array[T]):
@@ -180,6 +199,9 @@ class Items(Array[T]):
 
     def show(self, value: tuple[T, ...]) -> str:
         return super().show(value)[1:-1]
+
+    def print(self, text: str) -> str:
+        return super().print(text)[1:-1]
 
 
 class Dims(Kind[Ints]):
@@ -312,11 +334,11 @@ class Declared(Kind[P]):
         return value.internal
 
     def print(self, text: str) -> str:
-        return text
+        return text.removeprefix(self.cls.NAME) if self.bare else text
 
 
 I32, I64, INDEX = Integer("i32"), Integer("i64"), Integer("index")
 F64, BOOL, UNIT, STRING, ATTRIBUTE, TYPE = Real(), Boolean(), Unit(), String(), Opaque(), TypeKind()
 INTS, INDICES = Array(I64, "an array of integers"), Array(INDEX, "an array of integers")
 STRINGS = Array(STRING, "an array of strings")
-DIMS, SHAPE, ELEMENTS = Dims(), Shape(), ElementsKind()
+DIMS, SHAPE, ELEMENTS, AFFINE_MAP = Dims(), Shape(), ElementsKind(), AffineMapKind()

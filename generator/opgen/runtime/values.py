@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Ints = tuple[int, ...]
 INTEGER = re.compile(r"([su]?)i(\d+)")
 FLOAT = re.compile(r"b?f(16)|f(32|64|80|128)|f([468])E\dM\d\w*|tf(32)")
+AFFINE_MAP = re.compile(r"(?:affine_map ?< ?)?(\(([^()]*)\) ?(?:\[([^][]*)\])? ?-> ?\(([^<>]*)\)) ?>?")
 CONTAINER = re.compile(r"(tensor|memref|vector)<((?:(?:\d+|\?)x)*)(?![*\[])([^<,]+(?:<.*?>)?)(?:,.*)?>")
 
 
@@ -114,6 +115,23 @@ def native_type(text: str) -> Type:
     return CONTAINERS[match[1]](lengths(match[2].split("x")[:-1]), match[3], text) if match else Type(text)
 
 
+class AffineMap(str):
+    """`affine_map<(d0)[s0] -> (d0 + s0)>`, with how many of each it has. The keyword may be left out."""
+
+    dims: int
+    symbols: int
+    results: int
+
+    def __new__(cls, text: object) -> Self:
+        if not (match := AFFINE_MAP.fullmatch(" ".join(str(text).split()))):
+            raise ValueError(f"{text} is not an affine map")
+        self = super().__new__(cls, f"affine_map<{match[1]}>")
+        self.dims, self.symbols, self.results = (
+            part.count(",") + 1 if part.strip() else 0 for part in match.groups("")[1:]
+        )
+        return self
+
+
 class Parametric(Type):
     """Base of the types and attributes that specs declare."""
 
@@ -133,6 +151,16 @@ class Parametric(Type):
     @cached_property
     def failures(self) -> tuple[Failure, ...]:
         return collect(self.verify())
+
+    def require_valid(self) -> None:
+        """Raises ValueError if this, or a declared value inside it, breaks a rule."""
+        for value in (getattr(self, name) for name in self.PARAMETERS):
+            for item in value if isinstance(value, tuple | list) else (value,):
+                if isinstance(item, Parametric):
+                    item.require_valid()
+        for failure in self.failures:
+            if not failure.warning:
+                raise ValueError(failure.describe(self.NAME))
 
     @cached_property
     def bare(self) -> str:

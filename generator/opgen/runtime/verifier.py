@@ -101,7 +101,9 @@ def check_class(port: Port, value: Type | tuple[Type, ...] | None) -> None:
             raise ValueError(f"'{port.name}' must be a {wanted}, not {type_}")
 
 
-def region(body: Body, found: ir.Region) -> Region:
+def region(body: Body, found: ir.Region) -> Region | None:
+    if body.arity == "optional" and not len(found.blocks):
+        return None
     if len(found.blocks) != 1 or not len(found.blocks[0].operations):
         raise ValueError(f"region '{body.name}' must be one block that holds a terminator")
     decoded = decode_region(found)

@@ -10,7 +10,7 @@ from opgen.runtime.diagnostics import Error, suggest
 from opgen.spec.source import Text
 
 TOKEN = re.compile(r"`[^`]*`|\$\w+|[a-zA-Z_][\w-]*|\S")
-LITERAL = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*|->|[,:=<>(){}\[\]+*?|]| |")
+LITERAL = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*|->|[,:=<>(){}\[\]+*?|]| |\\n|")
 DIRECTIVES = "attr-dict attr-dict-with-keyword type qualified functional-type operands results regions custom".split()
 
 
@@ -86,7 +86,9 @@ class Parser:
             raise self.fault(f"expected a literal, a $name or a directive, not {what}", suggest(token, DIRECTIVES))
         self.tokens.pop()
         if token[0] in "`$":
-            return Element("literal" if token[0] == "`" else "variable", token[1:].rstrip("`"), span=span)
+            return Element(
+                "literal" if token[0] == "`" else "variable", token[1:].rstrip("`").replace("\\n", "\n"), span=span
+            )
         if token == "(":
             children = self.sequence(")", depth)
             otherwise: tuple[Element, ...] = ()

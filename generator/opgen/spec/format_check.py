@@ -96,7 +96,7 @@ class Checker:
         member = self.members.get(element.name) if element.kind in ("variable", "type") else None
         if isinstance(member, Attribute):
             return not member.required if self.is_op else member.value.name == "list"
-        return isinstance(member, Port) and member.arity != "single"
+        return member is not None and member.arity != "single"
 
     def check_names(self, elements: Elements) -> None:
         seen: Counter[tuple[str, str]] = Counter()
@@ -133,8 +133,8 @@ class Checker:
         if missing := [written for key, written in wanted.items() if not seen[key]]:
             raise self.text.fault(f"the format of {self.owner} lacks {', '.join(missing)}, so it would not read back")
         regions = [region.name for region in self.regions]
-        if [e.name for e in elements if e.kind == "variable" and e.name in regions] != regions:
-            raise self.text.fault("regions must come in their declared order, outside optional groups")
+        if [e.name for e in walk(elements) if e.kind == "variable" and e.name in regions] != regions:
+            raise self.text.fault("regions must come in their declared order")
 
     def check_groups(self, elements: Elements, anchor: Element | None) -> None:
         for element in elements:
@@ -154,7 +154,12 @@ class Checker:
                         raise self.fault(other, "the else branch of a group holds only literals")
             elif anchor and element.kind != "literal" and (not member or member.name != anchor.name):
                 raise self.fault(element, f"this would be lost whenever '{anchor.name}' is absent")
-            elif not anchor and self.is_op and self.is_flexible(element) and member not in self.operands:
+            elif (
+                not anchor
+                and self.is_op
+                and self.is_flexible(element)
+                and member not in (*self.operands, *self.regions)
+            ):
                 raise self.fault(element, f"'{element.name}' may be absent", "put it in a group: (`word` $name^)?")
 
     def starts(self, element: Element) -> set[str]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from opgen.rules.checks import Check
 from opgen.rules.expressions import Code
-from opgen.rules.sorts import Sort, list_of, optional
+from opgen.rules.sorts import REGION, Sort, list_of, optional
 from opgen.rules.syntax import identifier
 from opgen.runtime.definition import Arity
 from opgen.spec.format import Element
@@ -21,6 +21,10 @@ from opgen.spec.source import Text
 
 def camel(name: str) -> str:
     return "".join(word[:1].upper() + word[1:] for word in name.replace(".", "_").split("_"))
+
+
+def with_arity(item: Sort, arity: Arity) -> Sort:
+    return {"single": item, "optional": optional(item), "variadic": list_of(item)}[arity]
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Port(Named):
 
     @property
     def sort(self) -> Sort:
-        return {"single": self.cls, "optional": optional(self.cls), "variadic": list_of(self.cls)}[self.arity]
+        return with_arity(self.cls, self.arity)
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,11 @@ class Attribute(Named):
 @dataclass(frozen=True)
 class Region(Named):
     terminator: str | None
+    arity: Arity
+
+    @property
+    def sort(self) -> Sort:
+        return with_arity(REGION, self.arity)
 
 
 @dataclass(frozen=True)

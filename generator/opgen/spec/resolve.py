@@ -90,9 +90,12 @@ class OpResolver:
             self.port(key, result.type or self.usual_type(key)) for key, result in spec.results.items()
         )
         self.attributes = tuple(vocabulary.attribute(key, value) for key, value in spec.attributes.items())
-        self.regions = tuple(Region(checked_name(key), self.op_name(r.terminator)) for key, r in spec.regions.items())
+        self.regions = tuple(
+            Region(checked_name(key), self.op_name(r.terminator), "optional" if r.optional else "single")
+            for key, r in spec.regions.items()
+        )
         sorts_by_name = {port.name: port.sort for port in self.operands} | {a.name: a.sort for a in self.attributes}
-        sorts_by_name |= {region.name: sorts.REGION for region in self.regions}
+        sorts_by_name |= {region.name: region.sort for region in self.regions}
         sorts_by_name |= {result.name: result.sort for result in self.results}
         self.variables = {spelling(key): variable(key, sort) for key, sort in sorts_by_name.items()}
         self.scope, self.lets = with_lets(vocabulary.scope(name, self.variables), spec.let)
@@ -156,6 +159,8 @@ class OpResolver:
             yield text.like(key), self.parameter(port, text.like(key), text, self.scope)
 
     def parameter(self, port: Port, key: Text, text: Text, scope: Scope) -> Code:
+        if key == "type":
+            return compile_expression(text, scope, sorts.TYPE)
         known = self.vocabulary.parameters.get(port.cls.name, (port.cls.members, ()))[0]
         if key not in known or port.arity == "variadic":
             raise key.fault(
@@ -186,8 +191,9 @@ class OpResolver:
         for name, scope in self.traits:
             hints = self.vocabulary.traits[name].infer.items()
             if port.id in scope.names["results"].uses and scope.names["operands"].uses:
-                given |= {key: self.parameter(port, key, text, scope) for key, text in hints if key in parameters}
-                given |= {key: compile_expression(text, scope, sorts.TYPE) for key, text in hints if key == "type"}
+                given |= {
+                    key: self.parameter(port, key, text, scope) for key, text in hints if key in (*parameters, "type")
+                }
         given |= {
             key: self.parameter(port, key, text, self.scope) for key, text in self.spec.results[port.name].infer.items()
         }

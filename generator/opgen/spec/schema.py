@@ -68,6 +68,7 @@ class Attribute(Node):
 
 class Region(Node):
     terminator: Annotated[Text | None, about("The op that ends the block. A bare one may be left out.")] = None
+    optional: Annotated[bool, about("It may have no block.")] = False
 
 
 class Op(Node):

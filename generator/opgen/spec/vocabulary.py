@@ -25,6 +25,7 @@ KINDS = {
     "i32": sorts.INT, "i64": sorts.INT, "index": sorts.INT, "f64": sorts.FLOAT, "bool": BOOL, "unit": BOOL,
     "string": sorts.STR, "attribute": sorts.STR, "type": sorts.TYPE, "elements": sorts.ELEMENTS, "ints": sorts.INTS,
     "indices": sorts.INTS, "strings": list_of(sorts.STR), "dims": sorts.INTS, "shape": sorts.INTS,
+    "affine_map": sorts.AFFINE_MAP,
 }  # fmt: skip
 WRAPPER = re.compile(r"\s*(Optional|Variadic|List|Items)\[(.*)\]\s*", re.S)
 

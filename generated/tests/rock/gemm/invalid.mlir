@@ -33,6 +33,14 @@ func.func @same_rank(%arg0: tensor<3x4xf16>, %arg1: tensor<2x4x5xf16>, %arg2: te
 
 // -----
 
+func.func @tensors_have_a_result(%arg0: tensor<2x3x4xf16>, %arg1: tensor<2x4x5xf16>, %arg2: tensor<2x3x5xf16>) {
+  // expected-error @+1 {{'rock.gemm' op has a result on tensors, and none on memrefs [tensors_have_a_result]}}
+  rock.gemm %arg2 = %arg0 * %arg1 storeMethod = set : tensor<2x3x5xf16> = tensor<2x3x4xf16> * tensor<2x4x5xf16>
+  return
+}
+
+// -----
+
 func.func @matrices(%arg0: tensor<1x2x3x4xf16>, %arg1: tensor<1x2x4x5xf16>, %arg2: tensor<1x2x3x5xf16>) {
   // expected-error @+1 {{'rock.gemm' op operands have rank 2 or 3, not 4 [matrices]}}
   %out0 = rock.gemm %arg2 = %arg0 * %arg1 storeMethod = set : tensor<1x2x3x5xf16> = tensor<1x2x3x4xf16> * tensor<1x2x4x5xf16> -> tensor<1x2x3x5xf16>
@@ -60,14 +68,6 @@ func.func @lengths(%arg0: tensor<2x4x4xf16>, %arg1: tensor<2x4x5xf16>, %arg2: te
 func.func @arithmetic(%arg0: tensor<2x3x4xindex>, %arg1: tensor<2x4x5xf16>, %arg2: tensor<2x3x5xf16>) {
   // expected-error @+1 {{'rock.gemm' op index times f16 cannot give f16 [arithmetic]}}
   %out0 = rock.gemm %arg2 = %arg0 * %arg1 storeMethod = set : tensor<2x3x5xf16> = tensor<2x3x4xindex> * tensor<2x4x5xf16> -> tensor<2x3x5xf16>
-  return
-}
-
-// -----
-
-func.func @tensors_have_a_result(%arg0: tensor<2x3x4xf16>, %arg1: tensor<2x4x5xf16>, %arg2: tensor<2x3x5xf16>) {
-  // expected-error @+1 {{'rock.gemm' op has a result on tensors, and none on memrefs [tensors_have_a_result]}}
-  rock.gemm %arg2 = %arg0 * %arg1 storeMethod = set : tensor<2x3x5xf16> = tensor<2x3x4xf16> * tensor<2x4x5xf16>
   return
 }
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from opgen.runtime.definition import OpDef, OpText, Ports, segments_text
+from opgen.runtime.definition import Body, OpDef, OpText, Ports, segments_text
 from opgen.runtime.kinds import INTS
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import Ints
 
-REGION = "\0"
-"""Stands for a region in an op's text. The region itself is translated where it lies."""
+NO_BLOCKS = "{\n}"
 
 
 class Misshapen(ValueError):
@@ -25,15 +24,15 @@ def read_generic(reader: Reader, definition: OpDef) -> OpText:
     if reader.accept("<"):
         reader.attributes(attributes)
         reader.expect(">")
-    regions = len(reader.separated(reader.region, ")")) if reader.accept("(") else 0
+    regions = read_regions(reader, definition) if reader.accept("(") else []
     reader.attributes(attributes)
     reader.expect(":")
     start = reader.position
     operand_types, result_types = reader.function_type()
     if len(operand_types) != len(operands):
         reader.fail(f"{len(operands)} operand types", start)
-    if regions != len(definition.regions):
-        raise Misshapen(f"takes {len(definition.regions)} regions, but has {regions}")
+    if len(regions) != len(definition.regions):
+        raise Misshapen(f"takes {len(definition.regions)} regions, but has {len(regions)}")
     inputs, outputs = definition.operands, definition.results
     input_sizes = take_sizes(inputs, len(operands), attributes, reader.internal)
     output_sizes = take_sizes(outputs, len(result_types), attributes, reader.internal)
@@ -42,7 +41,18 @@ def read_generic(reader: Reader, definition: OpDef) -> OpText:
         inputs.split(operand_types, input_sizes),
         outputs.split(result_types, output_sizes),
         attributes,
+        regions,
     )
+
+
+def read_regions(reader: Reader, definition: OpDef) -> list[list[str]]:
+    bodies = iter(definition.regions)
+
+    def region() -> list[str]:
+        body = next(bodies, Body(""))
+        return [reader.region(body.terminator)] if body.arity == "single" else reader.optional_region(body.terminator)
+
+    return reader.separated(region, ")")
 
 
 def take_sizes(ports: Ports, count: int, attributes: dict[str, str], internal: bool) -> Ints:
@@ -72,8 +82,8 @@ def segments(definition: OpDef, op: OpText, internal: bool) -> dict[str, str]:
     return found
 
 
-def regions_text(definition: OpDef) -> str:
-    return f" ({', '.join(REGION * len(definition.regions))})" if definition.regions else ""
+def regions_text(op: OpText, empty: str = NO_BLOCKS) -> str:
+    return f" ({', '.join([listed(group) or empty for group in op.regions])})" if op.regions else ""
 
 
 def write_generic(definition: OpDef, op: OpText) -> str:
@@ -83,7 +93,7 @@ def write_generic(definition: OpDef, op: OpText) -> str:
     properties = dict(sorted((properties | segments(definition, op, internal=False)).items()))
     inherent = f" <{dictionary(properties)[1:]}>" if properties else ""
     return (
-        f'"{definition.name}"({listed(*op.operands)}){inherent}{regions_text(definition)}'
+        f'"{definition.name}"({listed(*op.operands)}){inherent}{regions_text(op)}'
         f"{dictionary(op.attributes, declared)} : {function_type(op.operand_types, op.result_types)}"
     )
 

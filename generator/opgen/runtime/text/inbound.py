@@ -89,6 +89,8 @@ class Inbound(Translator):
         self.advance(resume)
         if name[0] == "!" or self.peek(tuple(self.declared)):
             self.aliases[name] = self.type()
+        elif self.peek("affine_map"):
+            self.maps[name] = self.attribute()
         del self.failures[failures:]
         self.end = resume
 
@@ -101,7 +103,7 @@ class Inbound(Translator):
         return self.names.setdefault(internal, f"!_{len(self.names)}")
 
     def op(self, definition: OpDef, start: int, generic: bool) -> None:
-        self.begin(definition)
+        self.begin()
         try:
             op = read_generic(self, definition) if generic else definition.parse(self)
             if list(map(len, op.operands)) != list(map(len, op.operand_types)):
@@ -115,7 +117,7 @@ class Inbound(Translator):
         inputs = [[self.spell(type_) for group in op.operand_types for type_ in group]]
         outputs = [[self.spell(type_) for group in op.result_types for type_ in group]]
         return (
-            f'"{definition.name}"({listed(*op.operands)}){regions_text(definition)}'
+            f'"{definition.name}"({listed(*op.operands)}){regions_text(op, "{}")}'
             f"{dictionary(attributes)}:{function_type(inputs, outputs)}"
         )
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import Any
 
 from opgen.runtime.definition import OPS, OpDef, OpText
-from opgen.runtime.text.generic import read_generic, write_generic
+from opgen.runtime.text.generic import Misshapen, read_generic, write_generic
 from opgen.runtime.text.reader import BY_INTERNAL, Reader
 from opgen.runtime.text.translator import Translator
-from opgen.runtime.values import Parametric
+from opgen.runtime.values import Parametric, Type
 
 PLAIN_OP = re.compile(r'(?:\n *%\w+ = )?"([\w.]+)"\(([^)]*)\)(( \{[^{}!#"]*\})? : \((![^)]*)\) -> (![^>]*)>)(?![>,])')
+INDENT = re.compile(" *")
+AFFINE_MAP = re.compile(r"affine_map<.*?\)>")
 TRAILING_LOCATION = re.compile(r" loc\(")
 
 
@@ -19,7 +22,8 @@ class Outbound(Translator):
     def __init__(self, text: str, dialects: frozenset[str], generic: bool = False, aliases: bool = True) -> None:
         super().__init__(text, dialects, internal=True)
         self.generic, self.use_aliases = generic, aliases
-        self.named: dict[Parametric, str] = {}
+        self.named: dict[Type, Type] = {}
+        self.counts: Counter[str] = Counter()
         self.tails: dict[tuple[object, str], str] = {}
         """What follows the operands of a plain op, by its printer and what follows them in generic form."""
         self.parent: str | None = None
@@ -29,13 +33,13 @@ class Outbound(Translator):
         self.end = 0
         self.scan()
         text = self.result()
-        for value, alias in self.named.items():
-            text = text.replace(value, alias)
         if not self.named:
             return text
         # Our aliases go after MLIR's own, which they may use.
         head = re.match(r"(?:[#!].*\n)*", text).end()  # type: ignore[union-attr]
-        return "".join([text[:head], *(f"{alias} = {value}\n" for value, alias in self.named.items()), text[head:]])
+        maps = {value: name for name, value in self.maps.items()}
+        lines = "".join([f"{alias} = {value}\n" for value, alias in self.named.items()])
+        return text[:head] + AFFINE_MAP.sub(lambda match: maps.get(match[0], match[0]), lines) + text[head:]
 
     def visit(self, token: str, start: int) -> None:
         if token[0] == '"':
@@ -45,17 +49,23 @@ class Outbound(Translator):
             self.position = start
             value = self.type()
             self.replace(start, self.end, value)
+        elif token[-1] == "=" and self.text.startswith(" affine_map", self.end):
+            self.advance(self.end)
+            self.maps[token[:-1].rstrip()] = self.attribute()
 
-    def parametric(self, cls: type[Parametric], start: int) -> Parametric:
+    def parametric(self, cls: type[Parametric], start: int) -> Type:
         value = super().parametric(cls, start)
-        if cls.ALIAS and self.use_aliases and value not in self.named:
-            count = sum(isinstance(other, cls) for other in self.named)
-            self.named[value] = f"{cls.NAME[0]}{cls.ALIAS}{count or ''}"
-        return value
+        if not (cls.ALIAS and self.use_aliases):
+            return value
+        if value not in self.named:
+            stem = cls.NAME[0] + cls.ALIAS
+            self.named[value] = Type(f"{stem}{self.counts[stem] or ''}")
+            self.counts[stem] += 1
+        return self.named[value]
 
     def op(self, definition: OpDef, start: int) -> None:
         implicit = self.parent == definition.name
-        self.begin(definition)
+        self.begin()
         op = read_generic(self, definition)
         if self.generic:
             text = write_generic(definition, op)
@@ -64,7 +74,13 @@ class Outbound(Translator):
         ):
             start, text = self.text.rindex("\n", 0, start), ""
         else:
-            text = definition.name + definition.print(op)
+            try:
+                text = definition.name + definition.print(op)
+            except Misshapen:
+                text = write_generic(definition, op)
+        if "\n" in text:
+            indent = INDENT.match(self.text, self.text.rfind("\n", 0, start) + 1)[0]  # type: ignore[index]
+            text = text.replace("\n", "\n" + indent)
         self.replace_op(definition, start, text)
 
     def entry(self, into: dict[str, str]) -> None:
@@ -93,8 +109,8 @@ class Outbound(Translator):
         printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], attributes))
         return self.tails.setdefault((definition.print, match[3]), printed[2 * len(types) - 3 :])
 
-    def region(self) -> None:
-        outer, owner = self.parent, self.owner
-        self.parent = owner.regions[len(self.regions)].terminator if owner else None
-        super().region()
+    def region(self, terminator: str | None = None) -> str:
+        outer, self.parent = self.parent, terminator
+        text = super().region()
         self.parent = outer
+        return text

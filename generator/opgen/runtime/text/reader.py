@@ -23,6 +23,9 @@ NEXT_OPERAND = re.compile(r",\s*(?://[^\n]*\s*)*%")
 RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
 ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 DEEPEST = 200
+REGION = "\0"
+"""Stands for a region in an op's text. The region itself is translated where it lies."""
+EMPTY_REGION = re.compile(r"\{\s*(?://[^\n]*\s*)*\}")
 
 TypeClass = type[Type]
 Declared = type[Parametric]
@@ -51,6 +54,8 @@ class Reader:
     def __init__(self, text: str, internal: bool = False, declared: dict[str, Declared] = DECLARED) -> None:
         self.text, self.internal, self.declared = text, internal, declared
         self.aliases: dict[str, Type] = {}
+        self.maps: dict[str, str] = {}
+        """The affine maps that have aliases."""
         self.failures: list[tuple[int, str, Failure]] = []
         """Broken rules of the types read so far: offset, type name, failure."""
         self.known: dict[str, Parametric] = {}
@@ -196,7 +201,7 @@ class Reader:
         self.expect("->")
         return inputs, self.parenthesized_types() if self.peek("(") else [self.type()]
 
-    def parametric(self, cls: Declared, start: int) -> Parametric:
+    def parametric(self, cls: Declared, start: int) -> Type:
         # Most types hold no nested brackets and recur often, so they are looked up by their text.
         close = self.text.find(">", self.position, self.position + 400) + 1
         key = cls.NAME + self.text[self.position : close]
@@ -219,8 +224,12 @@ class Reader:
         if not cls.PARAMETERS:
             return cls()
         self.expect("<")
-        texts = self.separated(self.attribute, ">")
+        texts = map(self.resolved, self.separated(self.attribute, ">"))
         return cls(*(kind.unspell(text) for kind, text in zip(cls.PARAMETERS.values(), texts, strict=True)))
+
+    def resolved(self, text: str) -> str:
+        """`text` with affine maps in place of their aliases."""
+        return NAME_INSIDE.sub(lambda match: self.maps.get(match[0], match[0]), text) if self.maps else text
 
     def descend(self) -> None:
         self.depth += 1
@@ -275,8 +284,16 @@ class Reader:
             raise SyntaxFault(self.end - 1, f"attribute '{name}' is given twice")
         attributes[name] = text
 
-    def region(self) -> None:
+    def region(self, terminator: str | None = None) -> str:
         """Read a region. Only a reader that translates a whole module can keep its contents."""
         if not self.peek("{"):
             self.fail("'{'")
         self.brackets()
+        return REGION
+
+    def optional_region(self, terminator: str | None = None) -> list[str]:
+        """A region that may have no block, and then counts as absent."""
+        if not (empty := EMPTY_REGION.match(self.text, self.position)):
+            return [self.region(terminator)]
+        self.advance(empty.end())
+        return []

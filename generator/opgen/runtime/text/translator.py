@@ -6,8 +6,7 @@ import re
 from functools import lru_cache
 
 from opgen.runtime.definition import OPS, OpDef
-from opgen.runtime.text.generic import REGION
-from opgen.runtime.text.reader import STRING, Reader, SyntaxFault
+from opgen.runtime.text.reader import REGION, STRING, Reader, SyntaxFault
 
 Edit = tuple[int, int, str]
 
@@ -29,7 +28,6 @@ class Translator(Reader):
         self.edits: list[Edit] = []
         self.regions: list[tuple[int, int]] = []
         """The spans of the regions of the op that is being read."""
-        self.owner: OpDef | None = None
         self.last: OpDef | None = None
         """The latest of our ops in the region that is being read."""
 
@@ -56,21 +54,22 @@ class Translator(Reader):
         if in_region:
             raise SyntaxFault(self.position, "a region is never closed")
 
-    def region(self) -> None:
+    def region(self, terminator: str | None = None) -> str:
         if not self.peek("{"):
             self.fail("'{'")
-        owner, regions, start = self.owner, self.regions, self.position
+        regions, start = self.regions, self.position
         self.descend()
         self.end, self.last = start, None
         self.scan(in_region=True)
         self.depth -= 1
-        if owner and len(regions) < len(owner.regions) and (terminator := owner.regions[len(regions)].terminator):
+        if terminator:
             self.close_region(terminator, self.end - 1)
-        self.owner, self.regions = owner, [*regions, (start, self.end)]
+        self.regions = [*regions, (start, self.end)]
         self.advance(self.end)
+        return REGION
 
-    def begin(self, definition: OpDef) -> None:
-        self.owner, self.regions = definition, []
+    def begin(self) -> None:
+        self.regions = []
         self.advance(self.end)
 
     def replace(self, start: int, end: int, text: str) -> None:
