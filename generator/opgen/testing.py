@@ -9,6 +9,7 @@ from typing import NamedTuple
 from opgen.runtime.diagnostics import Diagnostic, Error, Source
 from opgen.runtime.expected import mismatches
 from opgen.runtime.module import Module
+from opgen.runtime.passes import run_passes
 from opgen.runtime.plugins import load_project
 
 FUNCTION = re.compile(r"func\.func (?:private )?@(\w+)")
@@ -30,6 +31,8 @@ class SuiteCase(NamedTuple):
         module = None
         try:
             reports = (module := Module(source)).warnings
+            if self.file.name == "availability.mlir":
+                run_passes(module, "check-availability")
         except Error as fault:
             reports = fault.diagnostics
         faults = list(map(str, mismatches(source, reports)))

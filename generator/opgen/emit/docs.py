@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from opgen.emit import suites
+from opgen.emit.availability import table_lines
 from opgen.emit.python import render
 from opgen.rules.subject import OpSubject
 from opgen.rules.witnesses import Evidence
@@ -36,4 +37,7 @@ def reference(dialect: Dialect, subjects: Mapping[str, OpSubject], evidence: Map
         model.full_name: rule_rows(model, evidence[model.full_name]) for model in (*dialect.declared, *dialect.ops)
     }
     ops = sorted(dialect.ops, key=lambda op: op.name)
-    return render("reference.md.j2", dialect=dialect, ops=ops, examples=examples, rules=rules, text=escaped)
+    tables = {op.name: table_lines(dialect.availability, op.full_name) if dialect.availability else [] for op in ops}
+    return render(
+        "reference.md.j2", dialect=dialect, ops=ops, examples=examples, rules=rules, tables=tables, text=escaped
+    )

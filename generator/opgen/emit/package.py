@@ -45,7 +45,13 @@ class Package:
         for template, context in (
             ("types.py.j2", self.types_context(blank, hooks=False)),
             ("functions.py.j2", {"functions": self.syntax.by_text.values()}),
-            ("definitions.py.j2", {"ops": [self.definition(op, "no_rules", {}) for op in self.dialect.ops]}),
+            (
+                "definitions.py.j2",
+                {
+                    "ops": [self.definition(op, "no_rules", {}) for op in self.dialect.ops],
+                    "is_native": self.dialect.is_native,
+                },
+            ),
         ):
             exec("from __future__ import annotations\n" + python.render(template, **context), names)
         return names
@@ -102,49 +108,45 @@ class Package:
         definitions, views = [], []
         for op in dialect.ops:
             body = verifier_body(op, evidence[op.full_name])
-            verifier = rules.add(
-                Function(f"verify_{op.stem}", list(map(declaration, op.members)), "Iterator[Failure]", body)
-            )
+            function = Function(f"verify_{op.stem}", list(map(declaration, op.members)), "Iterator[Failure]", body)
+            verifier = "" if dialect.is_native else rules.add(function)
             definitions.append(self.definition(op, verifier, subjects[op.name].defaults))
             views.append(view(op, rules))
         methods = [method(op, formulas) for op in dialect.ops if "terminator" not in op.native]
         offers = self.offers | {
             "rules": rules.names, "syntax": self.syntax.names, "definitions": {"DEFINITIONS"},
-            "ops": {op.view for op in dialect.ops},
+            "ops": {op.view for op in dialect.ops}, "availability": {"AVAILABILITY"},
         }  # fmt: skip
 
-        def module(name: str, template: str, summary: str, **context: Any) -> tuple[str, str]:
-            siblings = {key: names for key, names in offers.items() if key != name}
-            return f"{name}.py", python.module(f"{template}.py.j2", summary, siblings, **context)
+        files = {"py.typed": ""}
+
+        def add(name: str, template: str, summary: str, **context: Any) -> None:
+            siblings = {key: names for key, names in offers.items() if key != name and name != "availability"}
+            files[f"{name}.py"] = python.module(f"{template}.py.j2", summary, siblings, **context)
 
         about = f"of the {dialect.name} dialect."
         exports = sorted([*offers["ops"], *(item.sort.name for item in dialect.declared)])
-        targets = {camel(target): target for target in dialect.targets}
-        return dict(
-            [
-                module(
-                    "__init__",
-                    "package",
-                    dialect.summary or f"The {dialect.name} dialect.",
-                    dialect=dialect,
-                    exports=exports,
-                ),
-                module("types", "types", f"The types, attributes and enums {about}", **self.types_context(evidence)),
-                module(
-                    "rules", "functions", f"The verifiers and type inference {about}", functions=rules.by_text.values()
-                ),
-                module(
-                    "syntax", "functions", f"The parsers and printers {about}", functions=self.syntax.by_text.values()
-                ),
-                module("definitions", "definitions", f"What the runtime knows of each op {about}", ops=definitions),
-                module("ops", "ops", f"The op classes {about}", views=views),
-                module(
-                    "lowering",
-                    "lowering",
-                    f"The lowering skeletons {about}",
-                    formulas=formulas.by_text.values(),
-                    methods=methods,
-                    targets=targets,
-                ),
-            ]
-        ) | {"py.typed": ""}
+        add("__init__", "package", dialect.summary or f"The {dialect.name} dialect.", dialect=dialect, exports=exports)
+        add("types", "types", f"The types, attributes and enums {about}", **self.types_context(evidence))
+        add("rules", "functions", f"The verifiers and type inference {about}", functions=rules.by_text.values())
+        add(
+            "definitions",
+            "definitions",
+            f"What the runtime knows of each op {about}",
+            ops=definitions,
+            is_native=dialect.is_native,
+        )
+        add("ops", "ops", f"The op classes {about}", views=views)
+        if dialect.availability:
+            add("availability", "availability", f"The tables {about}", availability=dialect.availability)
+        if not dialect.is_native:
+            add("syntax", "functions", f"The parsers and printers {about}", functions=self.syntax.by_text.values())
+            skeletons = {"methods": methods, "targets": {camel(target): target for target in dialect.targets}}
+            add(
+                "lowering",
+                "lowering",
+                f"The lowering skeletons {about}",
+                formulas=formulas.by_text.values(),
+                **skeletons,
+            )
+        return files

@@ -6,7 +6,7 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
-from opgen.emit import docs, suites
+from opgen.emit import availability, docs, suites
 from opgen.emit.package import Package
 from opgen.emit.python import render
 from opgen.rules.subject import OpSubject, TypeSubject
@@ -45,7 +45,11 @@ def dialect_files(dialect: Dialect) -> dict[str, str]:
             if problem not in searched:
                 searched[problem] = Search(subjects[op.name]).run()
             evidence[op.full_name] = searched[problem]
-            add_suite(op.full_name, suites.op_suite(subjects[op.name], evidence[op.full_name]))
+            if not dialect.is_native:
+                add_suite(op.full_name, suites.op_suite(subjects[op.name], evidence[op.full_name]))
+            if dialect.availability and op.table:
+                examples = evidence[op.full_name].examples
+                add_suite(op.full_name, availability.suite(subjects[op.name], examples, dialect.availability))
     faults.raise_any()
     files |= {f"opgen_dialects/{dialect.name}/{name}": text for name, text in package.files(subjects, evidence).items()}
     return files | {f"docs/{dialect.name}.md": docs.reference(dialect, subjects, evidence)}

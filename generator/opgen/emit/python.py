@@ -19,6 +19,7 @@ RUNTIME = {
     "math": "prod",
     "typing": "Any ClassVar Self TypeVar",
     "opgen.runtime": "kinds",
+    "opgen.runtime.availability": "Availability Extension Row Table Target",
     "opgen.runtime.definition": "Attribute Body DialectDef OpDef OpText Port Ports",
     "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present"
     " row_major show span stretches with_shape",
@@ -32,6 +33,14 @@ NAME_OR_TEXT = re.compile(
 )
 
 
+def literal(value: object) -> str:
+    """Python for a string, a number, or a tuple or named tuple of such."""
+    if isinstance(value, tuple):
+        items = ", ".join(map(literal, value))
+        return f"({items}{',' * (len(value) == 1)})" if type(value) is tuple else f"{type(value).__name__}({items})"
+    return f'"{string_body(value)}"' if isinstance(value, str) else repr(value)
+
+
 @cache
 def environment() -> jinja2.Environment:
     found = jinja2.Environment(
@@ -41,7 +50,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    found.filters["string"] = string_body
+    found.filters |= {"string": string_body, "python": literal}
     return found
 
 
@@ -71,8 +80,9 @@ def import_lines(module: str, names: set[str]) -> str:
 def module(template: str, summary: str, siblings: Mapping[str, set[str]], **context: Any) -> str:
     """`siblings` gives the names that each other module of the package offers."""
     body = render(template, **context).strip()
-    used = names_in(body)
-    offers = {name: set(offered.split()) for name, offered in (RUNTIME | WITH_MLIR).items()}
+    used = names_in(body) - set(re.findall(r"^class (\w+)", body, re.M))
+    own = set().union(*siblings.values())
+    offers = {name: set(offered.split()) - own for name, offered in (RUNTIME | WITH_MLIR).items()}
     offers |= {f".{name}": offered for name, offered in siblings.items()}
     sections = ["", "", ""]
     for name, offered in sorted(offers.items()):

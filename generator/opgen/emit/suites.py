@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from opgen.emit.python import render
@@ -33,6 +34,7 @@ class Function(NamedTuple):
     results: list[tuple[str, str]]
     expected: Sequence[Expectation] = ()
     check: str = ""
+    attributes: str = ""
 
 
 def attribute_text(kind: Any, value: Any) -> str:
@@ -41,8 +43,9 @@ def attribute_text(kind: Any, value: Any) -> str:
     return str(value) if isinstance(value, Type) else str(kind.spell(value))
 
 
-def op_text(subject: OpSubject, case: Case, names: Iterator[str]) -> OpText:
+def op_text(subject: OpSubject, case: Case, names: Iterator[str] | None = None) -> OpText:
     """`names` gives one for each operand."""
+    names = names or (f"%arg{i}" for i in count())
     op, definition = subject.model, subject.definitions[subject.model.full_name]
     types = definition.operands.pack([case[port.id] for port in op.operands])
     attributes: dict[str, str] = {
@@ -75,7 +78,7 @@ def reads_back(subject: OpSubject, text: OpText) -> bool:
 def spelled(subject: OpSubject, case: Case, text: OpText, generic: bool = False) -> str:
     """The op from its name on, in custom syntax if that can say it."""
     definition = subject.definitions[subject.model.full_name]
-    custom = not generic and not has_directive(subject.model) and reads_back(subject, text)
+    custom = not (generic or subject.is_native) and not has_directive(subject.model) and reads_back(subject, text)
     line = definition.name + definition.print(text) if custom else write_generic(definition, text)
     for region in filter(None, (case[region.id] for region in subject.model.regions)):
         body = "".join(f"  {row}\n" for row in region.text.splitlines())
@@ -84,7 +87,7 @@ def spelled(subject: OpSubject, case: Case, text: OpText, generic: bool = False)
 
 
 def function(subject: OpSubject, name: str, case: Case, generic: bool = False) -> Function:
-    text = op_text(subject, case, (f"%arg{i}" for i in range(1000)))
+    text = op_text(subject, case)
     arguments = [
         f"{value}: {type_}"
         for pair in zip(text.operands, text.operand_types, strict=True)
@@ -132,7 +135,7 @@ def op_suite(subject: OpSubject, evidence: Evidence) -> dict[str, str]:
     op = subject.model
     valid = [function(subject, f"example_{i}", case) for i, case in enumerate(evidence.examples)]
     for written, case in zip(op.examples, evidence.examples, strict=True):
-        if not has_directive(op) and not reads_back(subject, op_text(subject, case, (f"%{i}" for i in range(1000)))):
+        if not has_directive(op) and not reads_back(subject, op_text(subject, case)):
             raise next(iter(written), op.name).fault(f"the format of {op.name} does not read this example back")
     invalid = []
     for i, case in sorted(evidence.witnesses.items()):
@@ -142,7 +145,10 @@ def op_suite(subject: OpSubject, evidence: Evidence) -> dict[str, str]:
     invalid += structural(subject, evidence.examples[0]) if evidence.examples else ()
     ends = "terminator" in op.native
     files = {"ops.mlir": [] if op.parent or ends else valid, "invalid.mlir": invalid}
-    return {name: render(f"{name}.j2", functions=found, ends=ends) for name, found in files.items() if found}
+    templates = {"ops.mlir": "ops.mlir.j2", "invalid.mlir": "diagnostics.mlir.j2"}
+    return {
+        name: render(templates[name], functions=found, ends=ends, options="") for name, found in files.items() if found
+    }
 
 
 def type_suite(subject: TypeSubject, evidence: Evidence) -> dict[str, str]:

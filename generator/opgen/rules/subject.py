@@ -142,6 +142,7 @@ class OpSubject(Subject):
         super().__init__(model, dialect, namespace)
         self.sorts = {port.id: port.sort for port in model.operands} | self.sorts
         self.sorts |= {port.id: port.sort for port in model.results}
+        self.is_native = dialect.is_native
         self.definitions: dict[str, OpDef] = namespace["DEFINITIONS"]
         self.defaults = {
             a.id: self.read(a.default, self.kind(a).read) if a.default else False if a.kind == "kinds.UNIT" else None

@@ -31,6 +31,15 @@ def context() -> ir.Context:
     return shared
 
 
+def is_native(name: str) -> bool:
+    """Whether MLIR itself has a dialect of this name."""
+    try:
+        ir.Context(load_on_create_dialects=[]).get_dialect_descriptor(name)
+    except ValueError:
+        return False
+    return True
+
+
 def load_dialect(name: str, into: ir.Context | None = None) -> None:
     """Make a dialect usable in a context; by default, in opgen's own."""
     with LOCK, into or context() as target, ir.Location.unknown():
@@ -38,6 +47,9 @@ def load_dialect(name: str, into: ir.Context | None = None) -> None:
             return
         target.enable_multithreading(False)
         dialect: DialectDef = plugins.find("dialects", name)
+        if dialect.is_native:
+            target.get_dialect_descriptor(name)
+            return
         load_irdl(irdl_module(dialect))
         for op in dialect.ops:
             ir.DynamicOpTrait.attach(op.name, verifier_trait(op))

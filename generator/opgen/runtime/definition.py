@@ -6,11 +6,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeVar
 
 from opgen.runtime.kinds import INTS, Kind
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import Failure, Ints, Parametric, Type
+
+if TYPE_CHECKING:
+    from opgen.runtime.availability import Availability
 
 T = TypeVar("T")
 Arity = Literal["single", "optional", "variadic"]
@@ -45,13 +48,14 @@ class Body(NamedTuple):
 class Ports:
     """The operands or the results of an op, and how a flat list of values divides among them."""
 
-    def __init__(self, role: Literal["operand", "result"], *ports: Port) -> None:
+    def __init__(self, role: Literal["operand", "result"], *ports: Port, is_native: bool = False) -> None:
         self.role, self.ports = role, ports
         self.attribute = f"{role}SegmentSizes"
         self.flexible = sum(port.arity != "single" for port in ports)
         self.slots = [SLOTS if port.arity == "variadic" else 1 for port in ports]
-        self.slotted = self.flexible > 1 or SLOTS in self.slots
+        self.slotted = self.flexible > 1 or (SLOTS in self.slots and not is_native)
         """Whether IRDL wants a segment attribute. Users see one only if several ports are flexible."""
+        self.is_native = is_native
 
     def sizes(self, count: int, stated: Ints | None) -> Ints:
         """The number of values in each port. Raises ValueError, with the reason, if there is no such division."""
@@ -71,9 +75,13 @@ class Ports:
         return sizes
 
     def to_slots(self, sizes: Ints) -> Ints:
+        if self.is_native:
+            return sizes
         return tuple([int(i < size) for size, most in zip(sizes, self.slots, strict=True) for i in range(most)])
 
     def from_slots(self, filled: Ints) -> Ints:
+        if self.is_native:
+            return filled
         items = iter(filled)
         return tuple([sum(next(items, 0) for _ in range(most)) for most in self.slots])
 
@@ -106,15 +114,20 @@ class OpText(NamedTuple):
     regions: Sequence[Sequence[str]] = ()
 
 
+def left_to_mlir(*_: object) -> NoReturn:
+    raise NotImplementedError("MLIR itself verifies, parses and prints the ops of a native dialect")
+
+
 @dataclass(frozen=True, eq=False)
 class OpDef:
     name: str
     operands: Ports
     results: Ports
-    verify: Callable[..., Iterator[Failure]]
+    verify: Callable[..., Iterator[Failure]] = left_to_mlir
     """Takes operand types, attributes, regions and result types, in that order."""
-    parse: Callable[[Reader], OpText]
-    print: Callable[[OpText], str]
+    parse: Callable[[Reader], OpText] = left_to_mlir
+    print: Callable[[OpText], str] = left_to_mlir
+    deprecated: str | None = None
     attributes: tuple[Attribute, ...] = ()
     regions: tuple[Body, ...] = ()
     traits: frozenset[str] = frozenset()
@@ -147,6 +160,9 @@ class DialectDef:
     ops: Sequence[OpDef]
     declared: Sequence[type[Parametric]] = ()
     views: Sequence[type] = field(default=(), repr=False)
+    is_native: bool = False
+    """MLIR has the dialect already. The spec only adds builders, tables and docs for some of its ops."""
+    availability: Availability | None = None
 
 
 OPS: dict[str, OpDef] = {}

@@ -14,13 +14,18 @@ from opgen.runtime.diagnostics import Error, suggest
 
 Group = Literal["dialects", "passes", "targets"]
 GROUPS: tuple[Group, ...] = ("dialects", "passes", "targets")
+OWN_PASSES = {
+    "check-availability": "opgen.runtime.availability_passes:check_availability",
+    "print-availability": "opgen.runtime.availability_passes:print_availability",
+}
 
 
 @cache
 def catalogue() -> dict[Group, dict[str, str]]:
     """For each group, the `module:attribute` of each name."""
     found = entry_points()
-    return {group: {point.name: point.value for point in found.select(group=f"opgen.{group}")} for group in GROUPS}
+    known = {group: {point.name: point.value for point in found.select(group=f"opgen.{group}")} for group in GROUPS}
+    return known | {"passes": OWN_PASSES | known["passes"]}
 
 
 def names(group: Group) -> list[str]:

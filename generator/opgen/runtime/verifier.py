@@ -38,6 +38,14 @@ def collecting() -> Iterator[list[Finding]]:
         FINDINGS.reset(token)
 
 
+def report(location: ir.Location, message: str) -> None:
+    """An error of a pass that goes on to find more. The pass fails when it ends."""
+    findings = FINDINGS.get()
+    if findings is None:
+        raise ValueError(message)
+    findings.append(Finding(location, message, warning=False))
+
+
 def verifier_trait(definition: OpDef) -> type:
     def verify_invariants(op: ir.OpView) -> bool:
         if not (failures := check(definition, op.operation)):

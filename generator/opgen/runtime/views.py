@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -47,6 +48,8 @@ class View(ir.OpView):  # type: ignore[misc]
     ) -> Self:
         """A result is a type, or a function that infers it from the operand types and attributes."""
         definition = cls.DEFINITION
+        if definition.deprecated:
+            warnings.warn(f"'{definition.name}' is deprecated: {definition.deprecated}", DeprecationWarning, 3)
         load_dialect(definition.name.partition(".")[0], ir.Context.current)
         encoded = {
             declared.name: encode_attribute(declared.kind, value)

@@ -14,7 +14,9 @@ from opgen.rules.checks import Check
 from opgen.rules.expressions import Code
 from opgen.rules.sorts import REGION, Sort, list_of, optional
 from opgen.rules.syntax import identifier
+from opgen.runtime.availability import Availability
 from opgen.runtime.definition import Arity
+from opgen.spec import schema
 from opgen.spec.format import Element
 from opgen.spec.source import Text
 
@@ -135,6 +137,9 @@ class Op(Verified):
     native: tuple[str, ...]
     parent: str | None
     compute: str | None
+    deprecated: str | None
+    table: schema.Table | None
+    """As written. The dialect's `availability` has it expanded."""
 
     @property
     def members(self) -> tuple[Port | Attribute | Region, ...]:
@@ -159,3 +164,5 @@ class Dialect(Named):
     declared: tuple[Declared, ...]
     ops: tuple[Op, ...]
     directives: dict[str, str]
+    is_native: bool
+    availability: Availability | None

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import keyword
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from opgen.rules.checks import HOOK
 from opgen.rules.syntax import checked_name
+from opgen.runtime.context import is_native
 from opgen.runtime.diagnostics import Error, Source
 from opgen.spec import schema
+from opgen.spec.availability import Tables
 from opgen.spec.model import Dialect, Op
 from opgen.spec.resolve import OpResolver, prose, resolve_declared
 from opgen.spec.source import Faults, Text
@@ -61,6 +64,7 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
                 specs[key] = written
     faults.raise_any()
 
+    check_nativeness(name, spec, specs)
     vocabulary = Vocabulary(libraries, spec)
     for target in spec.directives.values():
         if not HOOK.fullmatch(target):
@@ -87,6 +91,25 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
             )
     targets = tuple(dict.fromkeys(map(checked_name, spec.targets)))
     directives = {str(key): str(path) for key, path in spec.directives.items()}
+    for op in ops.values():
+        if op.table and not spec.availability:
+            raise op.name.fault(f"{op.name} has a table, so dialect.yaml needs `availability`")
+    availability = Tables(spec.availability, name).resolve(ops.values()) if spec.availability else None
+    models = tuple(replace(op, checks=()) if spec.native else op for op in ops.values())
     return Dialect(
-        name, prose(spec.summary), targets, vocabulary.constants, tuple(declared), tuple(ops.values()), directives
-    )
+        name, prose(spec.summary), targets, vocabulary.constants, tuple(declared), models, directives, spec.native,
+        availability,
+    )  # fmt: skip
+
+
+def check_nativeness(name: Text, spec: schema.Dialect, ops: dict[Text, schema.Op]) -> None:
+    if is_native(name) and not spec.native:
+        raise name.fault(
+            f"MLIR already has a dialect called '{name}'", "rename the folder, or describe that one with `native: true`"
+        )
+    if spec.native:
+        if not is_native(name):
+            raise name.fault(f"MLIR has no dialect called '{name}'")
+        written = [*spec.types, *spec.attributes, *spec.targets]
+        for key in written + [key for key, op in ops.items() if op.rules or op.format or op.compute]:
+            raise key.fault("a native dialect has its own types, attributes, rules, formats and lowerings")

@@ -260,7 +260,7 @@ class OpResolver:
             self.lets, tuple(checks), elements, tuple(spec.examples), self.operands, self.regions, self.results,
             inferences, tuple(dict.fromkeys(names)),
             tuple(sorted({native for name in names if (native := self.vocabulary.traits[name].native)})),
-            self.op_name(spec.parent), compute,
+            self.op_name(spec.parent), compute, prose(spec.deprecated) or None, spec.availability,
         )  # fmt: skip
 
 

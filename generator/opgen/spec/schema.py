@@ -71,9 +71,42 @@ class Region(Node):
     optional: Annotated[bool, about("It may have no block.")] = False
 
 
+class Row(Node):
+    types: Annotated[list[Text], about("An element type or a set for each column. A set is one member throughout.")]
+    any_of: Annotated[list[Text], about("Profiles, or extensions, of which the target needs one.")] = []
+    all_of: Annotated[list[Text], about("Or all. A set stands for the extensions of its member.")] = []
+    since: Annotated[Text | None, about("A version. By default, the first that has the row's extensions.")] = None
+
+
+class Table(Node):
+    columns: Annotated[list[Text] | None, about("The operands and results that count; by default, all.")] = None
+    rows: list[Row]
+
+
+class Extension(Node):
+    since: Annotated[Text | None, about("The first version that has it.")] = None
+    profiles: Annotated[list[Text], about("A target that has the extension needs one of these.")] = []
+
+
+class Target(Node):
+    version: Annotated[Text | None, about("By default, the first.")] = None
+    profiles: Annotated[list[Text] | None, about("By default, all.")] = None
+    extensions: list[Text] = []
+
+
+class Availability(Node):
+    versions: Annotated[list[Text], about("Oldest first.")] = []
+    profiles: list[Text] = []
+    extensions: dict[Text, Extension] = {}
+    default: Annotated[Target, about("The target of a module that states none.")] = Target()
+    elements: Annotated[dict[Text, Text | None], about("Every legal element type, by its name in tables.")] = {}
+    sets: Annotated[dict[Text, dict[Text, Text | None]], about("Element types, each with any extension it needs.")] = {}
+
+
 class Op(Node):
     summary: Text | None = None
     description: Text | None = None
+    deprecated: Annotated[Text | None, about("What to use instead. Shown in the docs, and by the builder.")] = None
     abstract: Annotated[bool, about("A template for `extends`, not an op.")] = False
     extends: Text | None = None
     operands: dict[Text, Operand] = {}
@@ -87,6 +120,7 @@ class Op(Node):
     format: Annotated[Text | None, about("The op's syntax, in ODS's assembly format.")] = None
     compute: Annotated[Text | None, about("An elementwise op's value, which gives it all its lowerings.")] = None
     examples: list[Example] = []
+    availability: Annotated[Table | None, about("The op's type combinations, and what each needs.")] = None
 
 
 class Declared(Node):
@@ -126,6 +160,8 @@ class Dialect(Library):
     """opdefs/NAME/dialect.yaml."""
 
     summary: Text | None = None
+    native: Annotated[bool, about("MLIR has this dialect. The spec adds builders, tables and docs.")] = False
+    availability: Availability | None = None
     targets: Annotated[list[Text], about("Each gets a lowering skeleton.")] = []
     enums: dict[Text, Enum] = {}
     types: dict[Text, Declared] = {}
