@@ -20,6 +20,17 @@ def programs():
     return Programs(ROOT, "migraphx", lambda type_: getattr(type_, "element", type_) in DTYPES)
 
 
+@cache
+def runnable_program(seed):
+    """A random program, or None if an index that it computes is out of range."""
+    reference = opgen.compile(text := programs().function(seed, 1 + seed % 3), "reference")
+    try:
+        reference(*reference.sample_arguments(0))
+    except IndexError:
+        return None
+    return text
+
+
 def faults(text, target, seed=0, retile=None):
     reference = opgen.compile(text, "reference")
     kernel = retiled(text, retile) if retile else opgen.compile(text, target)

@@ -39,6 +39,9 @@ class Arithmetic(Generic[V]):
     def __init__(self, result: Type) -> None:
         self.result = result
 
+    def working(self, element: Type) -> Type:
+        return working(element)
+
     def literal(self, number: float, element: Type) -> V:
         raise NotImplementedError
 
@@ -47,7 +50,10 @@ class Arithmetic(Generic[V]):
         raise NotImplementedError
 
     def primitive(self, function: str, element: Type, *operands: V) -> V:
-        """All operands have the type `element`, but for the condition of a select."""
+        """All operands have the type `element`, but for the condition of a select.
+
+        Besides the functions of `compute` there are and, or, xor, shl and shr, for shifts by less than the width.
+        """
         raise NotImplementedError
 
     def constant(self, value: float) -> Scalar[V]:
@@ -58,7 +64,7 @@ class Arithmetic(Generic[V]):
             assert isinstance(scalar.value, int | float)
             low, high = integer_range(element) if element.is_integer else (None, None)
             number = scalar.value if low is None or high is None else max(low, min(high, int(scalar.value)))
-            wide = working(element)
+            wide = self.working(element)
             return (
                 self.convert(self.literal(number, wide), wide, element)
                 if wide != element
@@ -74,8 +80,8 @@ class Arithmetic(Generic[V]):
         return self.value(scalar, self.result, may_stay_wide=True)
 
     def meeting_type(self, operands: tuple[Scalar[V], ...], is_real: bool = False) -> Type:
-        types = {working(scalar.element) for scalar in operands if scalar.element}
-        element = types.pop() if len(types) == 1 else working(self.result)
+        types = {self.working(scalar.element) for scalar in operands if scalar.element}
+        element = types.pop() if len(types) == 1 else self.working(self.result)
         fractional = any(
             isinstance(scalar.value, float) and not scalar.element and scalar.value % 1 for scalar in operands
         )

@@ -3,31 +3,52 @@ would corrupt the module."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
-from opgen.execution.layout import DTYPES
+from opgen.execution.layout import DTYPES, arrays_of
 from opgen.runtime.decoding import decode_type, encode_type
 from opgen.runtime.functions import is_static
 from opgen.runtime.lowering import Lowering, executed, nested
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
+from opgen.runtime.values import Tensor
 from opgen_dialects import migraphx
 from opgen_lowerings.builder import block_of, create, tensor
 from opgen_lowerings.shapes import signless
+from opgen_lowerings.tosa.reading import joined, parts
 
 
 class Bridges:
     """How a strided argument becomes a logical tensor, and a logical tensor a result: by the bridging ops."""
 
+    RUNS: ClassVar[bool] = True
+    """Whether plain tensors too are to be lowered, and so become the signless arrays that hold them."""
+
     def outer_type(self, function: ir.OpView, type_: migraphx.Shaped) -> str:
         """The type in the new function's signature."""
         return type_
+
+    def holders(self, function: ir.OpView, type_: ir.Type) -> list[ir.Type]:
+        """The types that a value of any type has in the new function's signature."""
+        if isinstance(ours := decode_type(type_), migraphx.Shaped):
+            return [encode_type(self.outer_type(function, ours))]
+        arrays = arrays_of(ours) if self.RUNS and isinstance(ours, Tensor) else ()
+        return [encode_type(tensor(array.shape, signless(array.element))) for array in arrays] or [type_]
 
     def enter(self, argument: ir.Value, type_: migraphx.Shaped) -> ir.Value:
         return migraphx.MlirAsLogicalShapeOp.build(argument, out=tensor(type_.shape, signless(type_.element))).out
 
     def leave(self, logical: ir.Value, type_: migraphx.Shaped, producer: ir.OpView) -> ir.Value:
         return migraphx.MlirAsUnderlyingShapeOp.build(logical, out=type_).out
+
+
+def check_types(op: ir.OpView, types: Sequence[ir.Type]) -> None:
+    for found in (found for found in map(decode_type, types) if isinstance(found, migraphx.Shaped)):
+        if not is_static(found.shape + found.strides):
+            raise Refusal(op, f"has the type {found}, and only static lengths and strides can be converted")
+        if found.element not in DTYPES:
+            raise Refusal(op, f"has the type {found}, whose element type has no lowering")
 
 
 def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges: Bridges) -> ir.Operation:
@@ -37,21 +58,11 @@ def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges:
         raise Refusal(function, "cannot be converted, since its body is not a single block")
     ops = executed(blocks[0], (function,)) if len(blocks) else ()
     for op, types in [(function, [*type_.inputs, *type_.results]), *((op, op.results.types) for op in ops)]:
-        for found in (found for found in map(decode_type, types) if isinstance(found, migraphx.Shaped)):
-            if not is_static(found.shape + found.strides):
-                raise Refusal(op, f"has the type {found}, and only static lengths and strides can be converted")
-            if found.element not in DTYPES:
-                raise Refusal(op, f"has the type {found}, whose element type has no lowering")
-
-    def outer(types: list[ir.Type]) -> list[ir.Type]:
-        pairs = zip(types, map(decode_type, types), strict=True)
-        return [
-            encode_type(bridges.outer_type(function, ours)) if isinstance(ours, migraphx.Shaped) else t
-            for t, ours in pairs
-        ]
-
+        check_types(op, types)
     with function.location:
-        inputs, results = outer(type_.inputs), outer(type_.results)
+        holders = [bridges.holders(function, t) for t in type_.inputs]
+        inputs = [t for group in holders for t in group]
+        results = [t for result in type_.results for t in bridges.holders(function, result)]
         attributes = {name: function.attributes[name] for name in function.attributes.keys()}
         new = create(
             "func.func",
@@ -64,9 +75,11 @@ def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges:
             return new
         block, end = block_of(new, inputs), blocks[0].operations[len(blocks[0].operations) - 1]
         with ir.InsertionPoint(block):
+            outer = iter(block.arguments)
+            entering = [joined([next(outer) for _ in group]) for group in holders]
             arguments = [
                 bridges.enter(argument, ours) if isinstance(ours, migraphx.Shaped) else argument
-                for argument, ours in zip(block.arguments, map(decode_type, type_.inputs), strict=True)
+                for argument, ours in zip(entering, map(decode_type, type_.inputs), strict=True)
             ]
             returned = lowering.lower_block(blocks[0], arguments)
             for i, old in enumerate(end.operands):
@@ -75,7 +88,7 @@ def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges:
                         returned[i], ours, function if isinstance(old.owner, ir.Block) else old.owner
                     )
             with end.location:
-                create("func.return", returned, [])
+                create("func.return", [part for value in returned for part in parts(value)], [])
     return new
 
 

@@ -1,18 +1,19 @@
 """Upstream's signatures: each strided argument and result is the flat tensor of its memory.
 
-This is the layout arithmetic of the two bridging ops, for any dialect that can reshape, transpose and slice.
+This is the layout arithmetic of the two bridging ops, for both exports.
 """
 
 from __future__ import annotations
 
 from itertools import pairwise
 from math import prod
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen.runtime.values import Ints
 from opgen_dialects import migraphx
+from opgen_lowerings.algebra import IrAlgebra
 from opgen_lowerings.builder import tensor
 from opgen_lowerings.conversion import Bridges
 from opgen_lowerings.shapes import signless
@@ -55,22 +56,11 @@ def laid_out(shape: Ints, strides: Ints, order: Ints) -> Memory:
     return Memory(order, tuple(lengths), tuple(used))
 
 
-class Views(Protocol):
-    """Each gives back its operand if there is nothing to do."""
-
-    def reshape(self, x: ir.Value, shape: Ints) -> ir.Value: ...
-    def transpose(self, x: ir.Value, order: Ints) -> ir.Value: ...
-    def broadcast(self, x: ir.Value, shape: Ints) -> ir.Value: ...
-    def corner(self, x: ir.Value, shape: Ints) -> ir.Value:
-        """The part of `x` at offset 0."""
-
-    def expand_strides(self, x: ir.Value, shape: Ints) -> ir.Value:
-        """A tensor that has `x` at offset 0, and anything elsewhere."""
-
-
 class FlatBridges(Bridges):
-    def __init__(self, views: Views) -> None:
-        self.views = views
+    RUNS = False
+
+    def __init__(self, algebra: IrAlgebra) -> None:
+        self.algebra = algebra
 
     def outer_type(self, function: ir.OpView, type_: migraphx.Shaped) -> str:
         try:
@@ -79,24 +69,24 @@ class FlatBridges(Bridges):
             raise Refusal(function, f"has the type {type_}, which no flat tensor can hold: {reason}") from None
 
     def enter(self, argument: ir.Value, type_: migraphx.Shaped) -> ir.Value:
-        memory, views = memory_of(type_), self.views
+        memory, algebra = memory_of(type_), self.algebra
         inverse = tuple(map(memory.order.index, range(type_.rank)))
         used = tuple(memory.used[i] for i in inverse)
         if is_row_major(memory):
-            logical = views.reshape(argument, tuple(memory.shape[i] for i in inverse))
+            logical = algebra.reshape(argument, tuple(memory.shape[i] for i in inverse))
         else:
-            logical = views.transpose(views.reshape(argument, memory.shape), inverse)
-        return views.broadcast(views.corner(logical, used), type_.shape)
+            logical = algebra.transpose(algebra.reshape(argument, memory.shape), inverse)
+        return algebra.broadcast(algebra.corner(logical, used), type_.shape)
 
     def leave(self, logical: ir.Value, type_: migraphx.Shaped, producer: ir.OpView) -> ir.Value:
-        memory, views = memory_of(type_), self.views
+        memory, algebra = memory_of(type_), self.algebra
         if prod(memory.used) != prod(type_.shape):
             raise Refusal(producer, f"gives a result of the type {type_}, but a stride of 0 cannot be written to")
         if memory.used != memory.shape:
-            logical = views.expand_strides(views.transpose(logical, memory.order), memory.shape)
+            logical = algebra.expand_strides(algebra.transpose(logical, memory.order), memory.shape)
         elif not is_row_major(memory):
-            logical = views.transpose(logical, memory.order)
-        return views.reshape(logical, (prod(memory.shape),))
+            logical = algebra.transpose(logical, memory.order)
+        return algebra.reshape(logical, (prod(memory.shape),))
 
 
 def is_row_major(memory: Memory) -> bool:

@@ -1,13 +1,17 @@
-"""Reads the data of dense attributes."""
+"""Reads and makes the attributes that hold numbers."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from opgen.execution.layout import DTYPES, Array
+from opgen.runtime.decoding import encode_type
 from opgen.runtime.mlir import ir
+from opgen.runtime.values import Tensor, Type
+from opgen_lowerings.shapes import signless
 
 
 def dense_array(attribute: ir.Attribute) -> Array:
@@ -30,3 +34,35 @@ def scalar(word: str, dtype: np.dtype[np.generic]) -> Array:
     if word in ("true", "false"):
         return np.array(word == "true")
     return np.array(float(word) if "." in word else int(word)).astype(dtype)
+
+
+def number_attribute(number: float, element: str) -> ir.Attribute:
+    type_ = encode_type(signless(element))
+    if Type(element).is_float:
+        return ir.FloatAttr.get(type_, number)
+    return ir.IntegerAttr.get(type_, int(number) - 2**64 * (number >= 2**63))
+
+
+def splat(shape: Sequence[int], element: str, number: float) -> ir.Attribute:
+    type_ = encode_type(Tensor(tuple(shape), signless(element)))
+    return ir.DenseElementsAttr.get_splat(type_, number_attribute(number, element))
+
+
+def splat_value(value: ir.Value) -> float | None:
+    """The number that fills a constant, or a scalar constant's own."""
+    owner = value.owner
+    if isinstance(owner, ir.Block) or owner.operation.name not in ("arith.constant", "tosa.const"):
+        return None
+    data = owner.attributes["values" if owner.operation.name == "tosa.const" else "value"]
+    if isinstance(data, ir.DenseElementsAttr):
+        data = data.get_splat_value() if data.is_splat else None
+    return getattr(data, "value", None)
+
+
+def retyped(data: ir.Attribute, shape: Sequence[int], element: str) -> ir.Attribute:
+    """The same bits as a signless tensor. Only a splat may have another shape."""
+    if data.type == encode_type(Tensor(tuple(shape), signless(element))):
+        return data
+    held = dense_array(data)
+    bits = held.view(f"u{held.itemsize}").copy()
+    return ir.DenseElementsAttr.get(bits, type=encode_type(signless(element)), shape=list(shape))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -16,7 +18,7 @@ from opgen.runtime.functions import is_static, row_major
 from opgen.runtime.lowering import executed
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
-from opgen.runtime.values import Ints, Type
+from opgen.runtime.values import Ints, Tensor, Type
 
 Array = np.ndarray[Any, Any]
 SCALARS: dict[str, Any] = {
@@ -29,6 +31,8 @@ SCALARS: dict[str, Any] = {
 }  # fmt: skip
 DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(scalar) for name, scalar in SCALARS.items()}
 LARGEST = 1 << 62
+BLOCK_SCALED = re.compile(r"!tosa\.block_scaled<BLOCK_SHAPE_(\d+):(\w+):([\w!.]+)>")
+MXINT8 = "!tosa.mxint8"
 
 
 @dataclass(frozen=True)
@@ -108,9 +112,23 @@ class Signature:
     results: tuple[Layout, ...]
 
 
-def layout_of(op: ir.OpView, name: str, mlir_type: ir.Type) -> Layout:
+def arrays_of(type_: Type) -> tuple[Any, ...]:
+    """The types of the arrays that hold a value: data and then scales if it is block scaled, and none for a scalar."""
+    if isinstance(type_, Tensor) and (match := BLOCK_SCALED.fullmatch(type_.element)) and type_.shape:
+        scales = Tensor((*type_.shape[:-1], type_.shape[-1] // int(match[1])), match[2])
+        return *arrays_of(Tensor(type_.shape, match[3])), scales
+    if isinstance(type_, Tensor) and type_.element == MXINT8:
+        return (Tensor(type_.shape, "i8"),)
+    return (type_,) if hasattr(type_, "shape") else ()
+
+
+def layouts_of(op: ir.OpView, role: str, types: Sequence[ir.Type]) -> tuple[Layout, ...]:
+    held = [array for type_ in map(decode_type, types) for array in arrays_of(type_) or [type_]]
+    return tuple(layout_of(op, f"{role} {i}", type_) for i, type_ in enumerate(held))
+
+
+def layout_of(op: ir.OpView, name: str, type_: Any) -> Layout:
     """Of any type that has a `shape` and an `element`; without `strides`, it is row-major."""
-    type_: Any = decode_type(mlir_type)
     if getattr(type_, "element", None) not in DTYPES:
         raise Refusal(
             op, f"cannot be run: {name} has the type {type_}, which is not an array of a supported element type"
@@ -129,11 +147,10 @@ def signature_of(function: ir.OpView) -> Signature:
         raise Refusal(function, "cannot be run, since its body is not a single block")
     for op in executed(function.regions[0].blocks[0], (function,)):
         for result in op.operation.results:
-            if hasattr(decode_type(result.type), "shape"):
-                layout_of(op, "its result", result.type)
+            for array in arrays_of(decode_type(result.type)):
+                layout_of(op, "its result", array)
     type_ = function.attributes["function_type"].value
-    arguments = tuple(layout_of(function, f"argument {i}", t) for i, t in enumerate(type_.inputs))
-    results = tuple(layout_of(function, f"result {i}", t) for i, t in enumerate(type_.results))
+    arguments, results = layouts_of(function, "argument", type_.inputs), layouts_of(function, "result", type_.results)
     for layout in results:
         if layout.overlaps:
             raise Refusal(function, f"cannot be run: the strides {list(layout.strides)} of {layout.name} overlap")

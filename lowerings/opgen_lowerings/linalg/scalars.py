@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from opgen.execution.layout import DTYPES
-from opgen.runtime.decoding import encode_type
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
 from opgen_lowerings.arithmetic import BOOL, COMPARISONS, Arithmetic, working
 from opgen_lowerings.builder import value as op
+from opgen_lowerings.literals import number_attribute
 from opgen_lowerings.shapes import integer_range, signless
 
 FLOAT_OPS = {
@@ -37,13 +37,6 @@ FLOAT_PREDICATES = (
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
-def number_attribute(number: float, element: str) -> ir.Attribute:
-    type_ = encode_type(signless(element))
-    if Type(element).is_float:
-        return ir.FloatAttr.get(type_, number)
-    return ir.IntegerAttr.get(type_, int(number) - 2**64 * (number >= 2**63))
-
-
 def constant(number: float, element: str) -> ir.Value:
     return op("arith.constant", [], signless(element), value=number_attribute(number, element))
 
@@ -64,6 +57,15 @@ def arith(name: str, x: ir.Value, y: ir.Value | float) -> ir.Value:
 
 def is_unsigned(element: Type) -> bool:
     return integer_range(element)[0] == 0
+
+
+def multiply_add(x: ir.Value, y: ir.Value, total: ir.Value) -> ir.Value:
+    """The body of a product. Its factors are signed, and no wider than `total`."""
+    is_float = Type(str(total.type)).is_float
+    x, y = (
+        v if v.type == total.type else op("arith.extf" if is_float else "arith.extsi", [v], total.type) for v in (x, y)
+    )
+    return arith("addf", total, arith("mulf", x, y)) if is_float else arith("addi", total, arith("muli", x, y))
 
 
 def saturated(x: ir.Value, source: Type, target: Type) -> ir.Value:
@@ -148,4 +150,4 @@ class ArithBuilder(Arithmetic[ir.Value]):
                 return arith("subi", constant(0, element), x)
             case "abs":
                 return x if element.is_unsigned else op("math.absi", [x], x.type)
-        return arith(f"{function}{sign if function in ('max', 'min') else ''}i", x, y)
+        return arith(f"{function}{sign if function in ('max', 'min', 'shr') else ''}i", x, y)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import prod
+from typing import Any
 
-from opgen.runtime.decoding import encode_type
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Ints
 from opgen_lowerings.builder import array, block_of, create, tensor, value
-from opgen_lowerings.linalg.scalars import number_attribute
+from opgen_lowerings.literals import splat
 from opgen_lowerings.shapes import element_of, shape_of, signless
 
 Body = Callable[..., ir.Value]
@@ -26,26 +26,28 @@ def empty(shape: Sequence[int], element: str) -> ir.Value:
 
 
 def filled(shape: Sequence[int], element: str, number: float) -> ir.Value:
-    type_ = encode_type(tensor(shape, signless(element)))
-    return value(
-        "arith.constant", [], type_, value=ir.DenseElementsAttr.get_splat(type_, number_attribute(number, element))
-    )
+    data = splat(shape, element, number)
+    return value("arith.constant", [], data.type, value=data)
 
 
-def generic(inputs: Sequence[Access], output: Access, loops: int, body: Body) -> ir.Value:
-    """The loops that `output` does not use are reductions. `body` takes a scalar of each input, then the output's."""
-    accesses = [*inputs, output]
-    maps = (f"affine_map<({', '.join(dimensions(loops))}) -> ({', '.join(index)})>" for _, index in accesses)
-    kinds = (f"#linalg.iterator_type<{'parallel' if d in output[1] else 'reduction'}>" for d in dimensions(loops))
-    op = create(
-        "linalg.generic", [operand for operand, _ in accesses], [output[0].type], 1,
-        indexing_maps=f"[{', '.join(maps)}]", iterator_types=f"[{', '.join(kinds)}]",
-        operandSegmentSizes=array([len(inputs), 1], "i32"),
-    )  # fmt: skip
-    block = block_of(op, [element_of(operand) for operand, _ in accesses])
+def structured(name: str, inputs: Sequence[ir.Value], output: ir.Value, body: Body, **attributes: Any) -> ir.Value:
+    """A linalg op. `body` takes a scalar of each input, then the output's."""
+    operands = [*inputs, output]
+    op = create(name, operands, [output.type], 1, **attributes, operandSegmentSizes=array([len(inputs), 1], "i32"))
+    block = block_of(op, list(map(element_of, operands)))
     with ir.InsertionPoint(block):
         create("linalg.yield", [body(*block.arguments)], [])
     return op.result
+
+
+def generic(inputs: Sequence[Access], output: Access, loops: int, body: Body, **attributes: Any) -> ir.Value:
+    """The loops that `output` does not use are reductions."""
+    maps = (f"affine_map<({', '.join(dimensions(loops))}) -> ({', '.join(index)})>" for _, index in (*inputs, output))
+    kinds = (f"#linalg.iterator_type<{'parallel' if d in output[1] else 'reduction'}>" for d in dimensions(loops))
+    return structured(
+        "linalg.generic", [operand for operand, _ in inputs], output[0], body,
+        indexing_maps=f"[{', '.join(maps)}]", iterator_types=f"[{', '.join(kinds)}]", **attributes,
+    )  # fmt: skip
 
 
 def tabulate(shape: Ints, element: str, inputs: Sequence[Access], body: Body) -> ir.Value:
@@ -133,8 +135,7 @@ def insert_slice(update: ir.Value, into: ir.Value, window: Sequence[slice], **at
     return value("tensor.insert_slice", [update, into], into.type, **window_attributes(window, 2), **attributes)
 
 
-def pad(x: ir.Value, before: Sequence[int], after: Sequence[int], steps: Sequence[int] | None = None) -> ir.Value:
-    """Zeros around `x`, and `step - 1` of them between its elements. Negative padding cuts elements off."""
+def pad(x: ir.Value, before: Sequence[int], after: Sequence[int], steps: Sequence[int] = ()) -> ir.Value:
     steps = steps or [1] * len(before)
     inner = [max(0, (n - 1) * step + 1) for n, step in zip(shape_of(x), steps, strict=True)]
     lows = [max(low, 0) for low in before]

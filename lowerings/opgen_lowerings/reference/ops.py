@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Any
 
 import ml_dtypes
@@ -11,33 +10,23 @@ import numpy as np
 
 from opgen.execution.layout import DTYPES, Array
 from opgen.runtime.lowering import Formula
+from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
 from opgen.runtime.views import View
 from opgen_dialects import migraphx
 from opgen_dialects.migraphx.lowering import ReferenceSkeleton
-from opgen_lowerings.arithmetic import Scalar, working
+from opgen_lowerings.arithmetic import working
 from opgen_lowerings.literals import dense_array
-from opgen_lowerings.reference.scalars import NumPyArithmetic, convert
-from opgen_lowerings.shapes import element_of, integer_range, placement, shape_of, window
-
-Convolution = migraphx.ConvolutionOp | migraphx.QuantConvolutionOp
-F64 = Type("f64")
-EVERY: Any = slice(None)
-
-
-def wide(x: Array) -> Array:
-    """Sums of products are formed in f64, which is also exact for sums of 8-bit products."""
-    return x.astype(np.float64)
-
-
-def accumulated(total: Array, element: Type) -> Array:
-    return convert(total, F64, element) if element.is_float else total.astype(np.int64).astype(DTYPES[element])
+from opgen_lowerings.reference.algebra import F64, NumPyAlgebra, accumulated, wide
+from opgen_lowerings.reference.scalars import convert
+from opgen_lowerings.reference.tosa import TosaReference, fail_outside
+from opgen_lowerings.shapes import Convolution, element_of, geometry_of, index_fault, placement, shape_of, window
+from opgen_lowerings.tosa.reading import held
+from opgen_lowerings.tosa.signatures import is_tosa
 
 
 def checked(op: View, indices: Array, length: int) -> Array:
-    outside = (indices < -length) | (indices >= length)
-    if outside.any():
-        raise IndexError(f"'{op.OPERATION_NAME}' op index {indices[outside][0]} is out of range for length {length}")
+    fail_outside(indices, range(-length, length), index_fault(op, length))
     return np.where(indices < 0, indices.astype(np.int64) + length, indices)
 
 
@@ -45,14 +34,22 @@ class Reference(ReferenceSkeleton[Array]):
     def __init__(self) -> None:
         super().__init__()
         self.functions: dict[Any, set[str]] = {}
-        """For each elementwise op that has run, what it computed on floats."""
+        """For each elementwise or TOSA op that has run, what it computed on floats."""
 
     def elementwise(self, op: View, formula: Formula, operands: Sequence[Array]) -> Array:
-        math = NumPyArithmetic(element_of(op.operation.result))
-        scalars = [Scalar(array, element_of(value)) for array, value in zip(operands, op.operands, strict=True)]
-        result = math.finish(formula(math, scalars))
-        self.functions[op.operation] = math.used
-        return np.broadcast_to(result, shape_of(op.operation.result))
+        algebra, result = NumPyAlgebra(), op.operation.result
+        self.functions[op.operation] = algebra.used
+        typed = list(zip(operands, map(element_of, op.operands), strict=True))
+        return algebra.compute(shape_of(result), element_of(result), typed, lambda math, *xs: formula(math, xs))
+
+    def foreign(self, op: ir.OpView) -> Sequence[Any]:
+        if not is_tosa(op):
+            raise self.missing(op)
+        algebra = NumPyAlgebra()
+        self.functions[op.operation] = algebra.used
+        results = TosaReference(algebra).lower(op, [self.values[operand] for operand in op.operands])
+        pairs = zip(results, op.results, strict=True)
+        return [x.view(DTYPES[held(value)]) if isinstance(x, np.ndarray) else x for x, value in pairs]
 
     def literal(self, op: migraphx.LiteralOp) -> Array:
         return np.broadcast_to(dense_array(op.value.source).view(DTYPES[op.output_type.element]), op.output_type.shape)
@@ -80,9 +77,7 @@ class Reference(ReferenceSkeleton[Array]):
         return np.asarray(input[tuple(window(op))])
 
     def insert_slice(self, op: migraphx.InsertSliceOp, update: Array, input: Array) -> Array:
-        result = input.copy()
-        result[tuple(window(op))] = update
-        return result
+        return NumPyAlgebra().insert(update, input, window(op))
 
     def gather(self, op: migraphx.GatherOp, data: Array, indices: Array) -> Array:
         return np.asarray(np.take(data, checked(op, indices, data.shape[op.axis]), op.axis))
@@ -97,20 +92,16 @@ class Reference(ReferenceSkeleton[Array]):
             result.ravel()[targets] = updates.ravel()[::-1][last]
         return result
 
-    def reduce_sum(self, op: migraphx.ReduceSumOp, input: Array) -> Array:
+    def reduce_sum(self, op: migraphx.ReduceSumOp | migraphx.ReduceMaxOp, input: Array, function: str = "add") -> Array:
         element = op.output_type.element
-        total = F64 if element.is_float else working(element)
-        return convert(input.astype(DTYPES[total]).sum(op.axes, DTYPES[total], keepdims=True), total, element)
+        return convert(NumPyAlgebra().reduce(input, element, op.axes, function), working(element), element)
+
+    def reduce_max(self, op: migraphx.ReduceMaxOp, input: Array) -> Array:
+        return self.reduce_sum(op, input, "max")
 
     def reduce_mean(self, op: migraphx.ReduceMeanOp, input: Array) -> Array:
         count = np.prod([input.shape[axis] for axis in op.axes])
         return convert(wide(input).sum(op.axes, keepdims=True) / count, F64, op.output_type.element)
-
-    def reduce_max(self, op: migraphx.ReduceMaxOp, input: Array) -> Array:
-        element = op.output_type.element
-        lowest = -np.inf if element.is_float else integer_range(working(element))[0]
-        largest = input.astype(DTYPES[working(element)]).max(op.axes, keepdims=True, initial=lowest)
-        return convert(largest, working(element), element)
 
     def softmax(self, op: migraphx.SoftmaxOp, input: Array) -> Array:
         weights = np.exp(wide(input) - wide(input).max(op.axis, keepdims=True, initial=-np.inf))
@@ -155,30 +146,9 @@ class Reference(ReferenceSkeleton[Array]):
         return self.dot(op, in_a, in_b)
 
     def convolution(self, op: Convolution, input: Array, filter: Array) -> Array:
-        (batch, filters, *lengths), spatial = op.output_type.shape, input.ndim - 2
-        padded = np.pad(wide(input), [(0, 0), (0, 0), *zip(op.padding[:spatial], op.padding[spatial:], strict=True)])
-        weights = wide(filter).reshape(op.group, filters // op.group, *filter.shape[1:])
-        total = np.zeros((batch, op.group, filters // op.group, np.prod(lengths)))
-        for tap in product(*map(range, filter.shape[2:])):
-            under = padded[:, :, *under_tap(op, tap, lengths)]
-            total += weights[EVERY, EVERY, EVERY, *tap] @ under.reshape(
-                batch, op.group, filter.shape[1], total.shape[-1]
-            )
-        return accumulated(total.reshape(op.output_type.shape), op.output_type.element)
+        return NumPyAlgebra().convolve(input, filter, geometry_of(op))
 
-    quant_convolution = convolution
-
-    def backwards_data_convolution(self, op: migraphx.BackwardsDataConvolutionOp, input: Array, filter: Array) -> Array:
-        (batch, channels, *lengths), spatial = op.output_type.shape, input.ndim - 2
-        before, after = op.padding[:spatial], op.padding[spatial:]
-        total = np.zeros((batch, channels, *np.sum([lengths, before, after], axis=0)))
-        weights = wide(filter).reshape(op.group, len(filter) // op.group, *filter.shape[1:])
-        grouped = wide(input).reshape(batch, op.group, len(filter) // op.group, np.prod(input.shape[2:]))
-        for tap in product(*map(range, filter.shape[2:])) if input.size else ():
-            spread = weights[EVERY, EVERY, EVERY, *tap].swapaxes(1, 2) @ grouped
-            total[:, :, *under_tap(op, tap, input.shape[2:])] += spread.reshape(batch, channels, *input.shape[2:])
-        kept = (np.s_[start : start + n] for start, n in zip(before, lengths, strict=True))
-        return accumulated(total[:, :, *kept], op.output_type.element)
+    quant_convolution = backwards_data_convolution = convolution
 
     def attention(
         self,
@@ -218,11 +188,3 @@ class Reference(ReferenceSkeleton[Array]):
         result = (weights / np.where(total == 0, 1, total)) @ np.stack(np.split(wide(values), chunks, -2), -3)
         lse = None if op.lse is None else convert(top + np.log(total), F64, softmax_type).reshape(shape_of(op.lse))
         return convert(result, F64, op.result_type.element).reshape(op.result_type.shape), lse
-
-
-def under_tap(
-    op: Convolution | migraphx.BackwardsDataConvolutionOp, tap: Sequence[int], lengths: Sequence[int]
-) -> list[slice]:
-    """The positions of the padded image that one tap of the filter meets."""
-    steps = zip(tap, op.dilation, op.stride, lengths, strict=True)
-    return [slice(t * d, t * d + s * (n - 1) + 1, s) for t, d, s, n in steps]

@@ -15,7 +15,9 @@ from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
 from opgen_dialects import migraphx
 from opgen_lowerings.reference.scalars import convert
-from opgen_lowerings.shapes import integer_range, shape_of
+from opgen_lowerings.shapes import arrays_in, integer_range, shape_of
+from opgen_lowerings.tosa.reading import MOVERS
+from opgen_lowerings.tosa.signatures import CONVOLUTIONS, is_tosa, name_of
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,24 @@ def demands(op: ir.OpView, need: Need) -> list[tuple[ir.Value | None, Need]]:
             return [(op.queries, factor), (op.keys, factor), (op.currentSeqLen, position), (op.prefixOffset, position)]
         case migraphx.SigmoidOp() | migraphx.ExpOp() | migraphx.SoftmaxOp():
             return [(operand, replace(need, positive=False)) for operand, _ in passed]
-    return list(passed) if traits_of(op) else []
+    return tosa_demands(op, need) if is_tosa(op) else list(passed) if traits_of(op) else []
+
+
+def tosa_demands(op: ir.OpView, need: Need) -> list[tuple[ir.Value | None, Need]]:
+    name, operands = name_of(op), list(op.operands)
+    if name in MOVERS:
+        indices = operands.pop(tables := len(op.results))
+        count = 1 if name == "scatter" else shape_of(op.results[0])[1] // shape_of(indices)[1]
+        counts = [(operands.pop(tables), index_below(count + 1, count))] if name.startswith("row_") else []
+        rows = index_below(shape_of(operands[0])[1] - count + 1, 0)
+        return [*((operand, need) for operand in operands), (indices, rows), *counts]
+    if name in ("matmul", *CONVOLUTIONS):
+        terms = shape_of(operands[0])[-1] if name == "matmul" else prod(shape_of(operands[1])[1:])
+        need = Need(need.positive, terms=terms)
+    elif name in ("exp", "sigmoid"):
+        need = replace(need, positive=False)
+    positive = {"log": 0, "rsqrt": 0, "reciprocal": 0, "pow": 0, "intdiv": 1, "unsigned_div": 1}.get(name)
+    return [(operand, POSITIVE if i == positive else need) for i, operand in enumerate(operands)]
 
 
 def sample(layout: Layout, need: Need, random: np.random.Generator) -> Array:
@@ -109,4 +128,5 @@ def sample_arguments(block: ir.Block, layouts: tuple[Layout, ...], seed: int) ->
     needs: dict[ir.Value, Need] = defaultdict(Need)
     trace(block, needs)
     random = np.random.default_rng(seed)
-    return [sample(layout, needs[value], random) for layout, value in zip(layouts, block.arguments, strict=True)]
+    owners = [value for value in block.arguments for _ in arrays_in(value)]
+    return [sample(layout, needs[value], random) for layout, value in zip(layouts, owners, strict=True)]

@@ -20,7 +20,9 @@ from opgen_dialects.migraphx.lowering import Skeleton
 from opgen_lowerings.arithmetic import COMPARISONS, ROUNDINGS
 from opgen_lowerings.reference.ops import Reference
 from opgen_lowerings.reference.samples import sample_arguments
-from opgen_lowerings.shapes import element_of
+from opgen_lowerings.shapes import arrays_in
+from opgen_lowerings.tosa.reading import check, held, joined, parts
+from opgen_lowerings.tosa.signatures import is_tosa
 
 RELATIVE_ERROR = {"f32": 2e-5, "f16": 4e-3, "bf16": 2e-2}
 STEPS = {*COMPARISONS, *ROUNDINGS}
@@ -38,7 +40,9 @@ class ReferenceKernel(Kernel):
         self.module, self.block = module, function.regions[0].blocks[0]
         self.tolerances: Sequence[Tolerance] = ()
         for op in executed(self.block):
-            if op.operation.name not in (*Skeleton.METHODS, "func.call"):
+            if is_tosa(op):
+                check(op)
+            elif op.operation.name not in (*Skeleton.METHODS, "func.call"):
                 raise Reference().missing(op)
 
     def sample_arguments(self, seed: int) -> list[Array]:
@@ -47,15 +51,17 @@ class ReferenceKernel(Kernel):
     def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
         interpreter = Reference()
         with self.module.reporting(), np.errstate(all="ignore"):
-            values = interpreter.lower_block(self.block, list(map(unpack, arguments, self.signature.arguments)))
-        for result, value in zip(results, values, strict=True):
+            arrays = map(unpack, arguments, self.signature.arguments)
+            inputs = [joined([next(arrays) for _ in arrays_in(value)]) for value in self.block.arguments]
+            outputs = interpreter.lower_block(self.block, inputs)
+        for result, value in zip(results, [part for output in outputs for part in parts(output)], strict=True):
             result[...] = value
         self.tolerances = self.judge(interpreter.functions)
 
     def judge(self, functions: dict[Any, set[str]]) -> list[Tolerance]:
         """A result is exact unless float arithmetic leads to it."""
-        ops = list(executed(self.block))
-        elements = {element_of(value) for op in ops for value in (*op.operands, *op.results)}
+        ops = [op for op in executed(self.block) if op.operation.name != "tosa.const_shape"]
+        elements = {array.element for op in ops for value in (*op.operands, *op.results) for array in arrays_in(value)}
         elements |= {op.softmaxType for op in ops if isinstance(op, migraphx.AttentionOp) and op.softmaxType}
         relative = max(error for element, error in RELATIVE_ERROR.items() if element in elements or element == "f32")
         known: dict[ir.Value, Tolerance] = {}
@@ -71,8 +77,8 @@ class ReferenceKernel(Kernel):
                     known |= dict.fromkeys(op.results, Tolerance(relative, "earlier" if is_stepped else "none"))
                 continue
             inputs = [known[value] for value in op.operands if value in known]
-            used, element = functions.get(op.operation), element_of(op.results[0])
-            moves = isinstance(op, MOVERS) or "ViewLike" in traits_of(op)
+            used, element = functions.get(op.operation), held(op.results[0])
+            moves = isinstance(op, MOVERS) or "ViewLike" in traits_of(op) or (is_tosa(op) and not used)
             computes = bool(used - {"select"}) if used is not None else element.is_float and not moves
             rounds = bool((used or set()) & STEPS) or (computes and element.is_float and element.width <= 8)
             steps = {tolerance.step for tolerance in inputs} - {"none"}
@@ -81,7 +87,7 @@ class ReferenceKernel(Kernel):
                 known |= dict.fromkeys(
                     op.results, Tolerance(relative, "last" if last else "earlier" if steps else "none")
                 )
-        return [known.get(value, Tolerance()) for value in returned(self.block)]
+        return [known.get(value, Tolerance()) for value in returned(self.block) for _ in arrays_in(value)]
 
 
 class ReferenceTarget:

@@ -1,0 +1,1 @@
+"""TOSA: the export from migraphx, and the meaning of the ops that `opgen run` takes."""
