@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from typing import Any
 
@@ -12,6 +13,11 @@ from opgen.execution.layout import Array, Layout
 
 def is_torch(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def address(array: Array) -> int:
+    """The first field of an array, which NumPy's ABI fixes. `array.ctypes.data` takes five times as long."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def bits(array: Array) -> Array:

@@ -1,1 +1,1 @@
-"""The CPU target: the fusion plan as loops in MLIR, compiled by the LLVM JIT."""
+"""The CPU target: the fusion plan as vector loops in MLIR, compiled by the LLVM JIT. docs/cpu.md describes it."""

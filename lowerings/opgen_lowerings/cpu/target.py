@@ -1,58 +1,73 @@
-"""Compiles a plan with the LLVM JIT, and calls it."""
+"""The `cpu` target: compiles a plan with the LLVM JIT, and calls it."""
 
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
+from opgen.execution import arrays
 from opgen.execution.kernel import Kernel
-from opgen.execution.layout import Array, Signature
-from opgen.runtime.mlir import PassManager, ir, jit
+from opgen.execution.layout import Array, Layout, Signature
+from opgen.execution.timing import Timing, host_seconds
+from opgen.runtime.mlir import ir
 from opgen.runtime.module import Module
-from opgen_lowerings.cpu.schedules import STATUS, Schedules, parameters
-from opgen_lowerings.fusion.expr import size_in_bytes
+from opgen_lowerings.cpu.host import Host, this_host
+from opgen_lowerings.cpu.native import Native
+from opgen_lowerings.cpu.pool import POOL
+from opgen_lowerings.cpu.program import Program
+from opgen_lowerings.cpu.recycling import LEAST_BYTES, aligned, borrow
 from opgen_lowerings.fusion.fuse import plan
+from opgen_lowerings.fusion.work import work
 
-TO_LLVM = (
-    "builtin.module(convert-math-to-funcs, convert-scf-to-cf, convert-math-to-llvm, convert-math-to-libm,"
-    " convert-vector-to-llvm, convert-to-llvm, reconcile-unrealized-casts)"
-)
+RUN = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
 
 
 class CpuKernel(Kernel):
-    def __init__(self, function: ir.OpView, signature: Signature, module: Module) -> None:
+    def __init__(self, function: ir.OpView, signature: Signature, module: Module, host: Host | None = None) -> None:
         super().__init__(signature)
-        planned, code = plan(function, signature, fuses_attention=False), Schedules()
-        parts = [code.function(f"kernel{i}", kernel) for i, kernel in enumerate(planned.kernels)]
-        constants, temporaries = planned.buffers("constant"), [*planned.buffers("temporary"), *code.scratch]
-        self.messages, self.constants = code.messages, [buffer.data for buffer in constants]
-        self.temporaries = [buffer.size * size_in_bytes(buffer.type) for buffer in temporaries]
-        buffers = [*planned.arguments, *planned.results, *constants, *temporaries, STATUS]
-        entry = [f"func.func @kernel({parameters(buffers)}) {{", *(call for _, call in parts), "return }"]
-        lowered = ir.Module.parse("\n".join([*(function for function, _ in parts), *entry]))
-        PassManager.parse(TO_LLVM).run(lowered.operation)
-        self.engine = jit(lowered)
-        self.entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.engine.raw_lookup("kernel"))
+        program = Program(plan(function, signature, fuses_attention=True), host or this_host())
+        self.native = Native(program.text, ["run"])
+        self.entry = RUN(self.native.addresses["run"])
+        self.steps, self.constants = program.steps, program.constants
+        self.workspace, self.is_shared = program.workspace, program.threads > 1
+        self.table = struct.Struct(f"{2 + len(signature.arguments) + len(signature.results)}P")
+        self.spaces: list[Array] = []
+        """Small workspaces that no call is using."""
+
+    def allocate(self, layout: Layout) -> Array:
+        size = layout.span * layout.dtype.itemsize
+        return layout.allocate() if size < LEAST_BYTES else layout.view(borrow(size, layout.name))
 
     def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
-        status = np.zeros(STATUS.size, np.int64)
-        arrays = [
-            *arguments,
-            *results,
-            *self.constants,
-            *(np.empty(size, np.uint8) for size in self.temporaries),
-            status,
+        self.run_at(list(map(arrays.address, (*arguments, *results))))
+
+    def run_at(self, addresses: list[int]) -> None:
+        try:
+            space = self.spaces.pop()
+        except IndexError:
+            space = self.new_space()
+        self.run_steps(addresses, space, 0, len(self.steps))
+        if self.workspace < LEAST_BYTES:
+            self.spaces.append(space)
+
+    def new_space(self) -> Array:
+        return (aligned if self.workspace < LEAST_BYTES else borrow)(self.workspace, "intermediate values")
+
+    def run_steps(self, addresses: list[int], space: Array, first: int, stop: int) -> None:
+        pool = self.is_shared and (POOL.address or POOL.start())
+        if failed := self.entry(self.table.pack(pool, arrays.address(space), *addresses), first, stop):
+            raise IndexError(self.steps[failed - 1].message.replace("{}", str(space.view(np.int64)[1])))
+
+    def timings(self, arguments: Sequence[Array], results: Sequence[Array]) -> list[Timing]:
+        run = partial(self.run_steps, list(map(arrays.address, (*arguments, *results))), self.new_space())
+        return [
+            Timing(kernel.kind, host_seconds(partial(run, i, i + 1)), *work(kernel))
+            for i, kernel in enumerate(self.steps)
         ]
-        # The entry point takes an array of pointers to its arguments.
-        count = len(arrays)
-        table = (ctypes.c_void_p * (2 * count))(*[array.ctypes.data for array in arrays])  # type: ignore[union-attr]
-        start = ctypes.addressof(table)
-        table[count:] = list(range(start, start + 8 * count, 8))
-        self.entry(start + 8 * count)
-        if status[0]:
-            raise IndexError(self.messages[status[0] - 1].replace("{}", str(status[1])))
 
 
 class CpuTarget:
