@@ -70,6 +70,8 @@ class FlatBridges(Bridges):
 
     def enter(self, argument: ir.Value, type_: migraphx.Shaped) -> ir.Value:
         memory, algebra = memory_of(type_), self.algebra
+        if 0 in type_.shape:
+            return algebra.reshape(argument, type_.shape)
         inverse = tuple(map(memory.order.index, range(type_.rank)))
         used = tuple(memory.used[i] for i in inverse)
         if is_row_major(memory):
@@ -80,6 +82,9 @@ class FlatBridges(Bridges):
 
     def leave(self, logical: ir.Value, type_: migraphx.Shaped, producer: ir.OpView) -> ir.Value:
         memory, algebra = memory_of(type_), self.algebra
+        if 0 in type_.shape:
+            nothing = algebra.reshape(logical, (0,))
+            return algebra.expand_strides(nothing, (prod(memory.shape),)) if all(memory.shape) else nothing
         if prod(memory.used) != prod(type_.shape):
             raise Refusal(producer, f"gives a result of the type {type_}, but a stride of 0 cannot be written to")
         if memory.used != memory.shape:
