@@ -138,6 +138,7 @@ def custom(name, arguments, result, attributes=""):
     ("text", "message"),
     [
         (function("sin", [IMAGE], [IMAGE]), "'tosa.sin' op cannot be run"),
+        (function("bitwise_and", [IMAGE, IMAGE], [IMAGE]), "has no meaning on the elements f32, f32, f32"),
         (custom("deref", [IMAGE], IMAGE), '"deref" cannot be run'),
         (custom("unsigned_div", [IMAGE], IMAGE), "takes 2 operands"),
         (custom("expand_strides", [IMAGE], "tensor<1x4x5x4xf32>"), "cannot make tensor<1x4x5x4xf32>"),
@@ -148,7 +149,7 @@ def custom(name, arguments, result, attributes=""):
             "cannot take 3 rows",
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_cannot_run_is_refused_at_its_op(command, text, message):
     for target in ("cpu", "reference"):

@@ -21,7 +21,7 @@ from opgen_lowerings.arithmetic import COMPARISONS, ROUNDINGS
 from opgen_lowerings.reference.ops import Reference
 from opgen_lowerings.reference.samples import sample_arguments
 from opgen_lowerings.shapes import arrays_in
-from opgen_lowerings.tosa.reading import check, held, joined, parts
+from opgen_lowerings.tosa.reading import check_runs, held, joined, parts
 from opgen_lowerings.tosa.signatures import is_tosa
 
 RELATIVE_ERROR = {"f32": 2e-5, "f16": 4e-3, "bf16": 2e-2}
@@ -41,7 +41,7 @@ class ReferenceKernel(Kernel):
         self.tolerances: Sequence[Tolerance] = ()
         for op in executed(self.block):
             if is_tosa(op):
-                check(op)
+                check_runs(op)
             elif op.operation.name not in (*Skeleton.METHODS, "func.call"):
                 raise Reference().missing(op)
 

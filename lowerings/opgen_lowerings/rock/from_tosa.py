@@ -9,8 +9,9 @@ from opgen_lowerings.replacement import Builder, replace_ops
 from opgen_lowerings.rock import building
 from opgen_lowerings.shapes import shape_of
 from opgen_lowerings.tosa.algebra import TosaAlgebra, interleaved
+from opgen_lowerings.tosa.checks import check
 from opgen_lowerings.tosa.emit import binary
-from opgen_lowerings.tosa.signatures import CONVOLUTIONS, check, filter_order, geometry_of, name_of
+from opgen_lowerings.tosa.signatures import CONVOLUTIONS, filter_order, geometry_of, name_of
 
 
 def matmul(op: ir.OpView) -> list[ir.Value]:

@@ -7,9 +7,10 @@ from opgen.runtime.module import Refusal
 from opgen.runtime.values import Ints
 from opgen_lowerings.replacement import Builder, replace_ops
 from opgen_lowerings.tosa.algebra import TosaAlgebra
+from opgen_lowerings.tosa.checks import check
 from opgen_lowerings.tosa.emit import DOMAIN
 from opgen_lowerings.tosa.reading import TosaReading
-from opgen_lowerings.tosa.signatures import check, name_of
+from opgen_lowerings.tosa.signatures import name_of
 
 
 class PlainForms(TosaReading[ir.Value]):

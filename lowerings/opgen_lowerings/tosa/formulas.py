@@ -29,10 +29,6 @@ def shift(name: str) -> Formula:
     return lambda math, x, y: math.apply(name, x, math.apply("and", y, math.constant(math.result.width - 1)))
 
 
-def truncating_cast(math: Math, x: Number) -> Number:
-    return math.cast(x, math.result)
-
-
 def rounding_cast(math: Math, x: Number) -> Number:
     if math.result == BOOL:
         return math.apply("ne", x, math.constant(0))
@@ -62,8 +58,8 @@ FORMULAS: dict[str, Formula] = {
     "arithmetic_right_shift": shift("shr"),
     "identity": lambda math, x: x,
     "cast": rounding_cast,
-    "unsigned_cast": truncating_cast,
-    "fp_to_int_cast": truncating_cast,
+    "unsigned_cast": function("cast"),
+    "fp_to_int_cast": function("cast"),
     "reciprocal": reciprocal,
     "sigmoid": sigmoid,
 }

@@ -14,7 +14,7 @@ from opgen_lowerings.algebra import Algebra
 from opgen_lowerings.arithmetic import working
 from opgen_lowerings.literals import retyped, splat, splat_value
 from opgen_lowerings.shapes import arrays_in, element_of, shape_of, signless
-from opgen_lowerings.tosa import signatures
+from opgen_lowerings.tosa import checks, signatures
 from opgen_lowerings.tosa.formulas import FORMULAS, UNSIGNED, clamp, function
 from opgen_lowerings.tosa.signatures import CONVOLUTIONS, data_operands, lengths, name_of
 
@@ -53,12 +53,12 @@ def held(value: ir.Value) -> Type:
     return element
 
 
-def check(op: ir.OpView) -> None:
+def check_runs(op: ir.OpView) -> None:
     name = name_of(op)
     if name not in KNOWN:
         own = f' "{op.attributes["operator_name"].value}"' if name == "custom" else ""
         raise Refusal(op, f"{own} cannot be run, since it has no lowering".strip())
-    signatures.check(op)
+    checks.check(op)
     for value in (*op.operands, *op.results):
         is_scaled = len(arrays_in(value)) > 1
         if (is_scaled or MXINT8 in str(value.type)) and name not in (*MOVERS, *BLOCK_CASTS[not is_scaled :]):
@@ -72,7 +72,7 @@ class TosaReading(Generic[V]):
         self.algebra = algebra
 
     def lower(self, op: ir.OpView, operands: Sequence[Any]) -> list[Any]:
-        check(op)
+        check_runs(op)
         name = name_of(op)
         if name in MOVERS:
             return self.move(op, operands)

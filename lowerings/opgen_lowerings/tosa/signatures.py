@@ -1,4 +1,4 @@
-"""What TOSA ops' attributes and constant operands say. Whatever opgen cannot follow is refused here."""
+"""What TOSA ops' attributes and constant operands say."""
 
 from __future__ import annotations
 
@@ -70,53 +70,3 @@ def filter_order(op: ir.OpView) -> Ints:
     rank = len(shape_of(op.operands[1]))
     special = {"depthwise_conv2d": (2, 3, 0, 1), "transpose_conv2d": (3, 0, 1, 2)}
     return special.get(name_of(op), (0, rank - 1, *range(1, rank - 1)))
-
-
-def check_convolution(op: ir.OpView) -> None:
-    """TOSA's verifier knows nothing of custom ops or of groups."""
-    image, weights, bias, result = map(shape_of, (*list(op.operands)[:3], op.results[0]))
-    if not 3 <= len(image) == len(weights) == len(result) <= 5:
-        raise Refusal(op, f"cannot convolve {list(image)} by {list(weights)} into {list(result)}")
-    geometry, (first, second, *taps) = geometry_of(op), (weights[i] for i in filter_order(op))
-    group, spatial = geometry.group, len(taps)
-    first, second = (first * second, 1) if name_of(op) == "depthwise_conv2d" else (first, second)
-    large, small = (result, image) if geometry.is_backwards else (image, result)
-    fits = isinstance(group, int) and min(group, *geometry.stride, *geometry.dilation) > 0 and first % group == 0
-    fits = fits and (small[0], small[-1], large[-1]) == (large[0], first, second * group)
-    for i in range(spatial if fits else 0):
-        room = large[1 + i] + sum(geometry.padding[i::spatial]) - geometry.dilation[i] * (taps[i] - 1) - 1
-        fits &= room == (small[1 + i] - 1) * geometry.stride[i]
-    if not fits or bias not in ((1,), result[-1:]):
-        raise Refusal(op, f"cannot convolve {list(image)} by {list(weights)} into {list(result)} with its attributes")
-
-
-def check_custom(op: ir.OpView) -> None:
-    name, operands = name_of(op), list(op.operands)
-    if (len(operands), len(op.results)) != (CUSTOM_ARITIES[name], 1):
-        raise Refusal(op, f'"{name}" takes {CUSTOM_ARITIES[name]} operands and gives 1 result')
-    if name in CONVOLUTIONS:
-        return
-    result = op.results[0]
-    for operand in operands:
-        pairs = list(zip(shape_of(operand), shape_of(result), strict=False))
-        fits = all(n <= m if name == "expand_strides" else n in (1, m) for n, m in pairs)
-        is_alike = name.endswith("cast") or element_of(operand) == element_of(result)
-        if not (fits and is_alike and len(shape_of(operand)) == len(shape_of(result))):
-            raise Refusal(op, f'"{name}" cannot make {result.type} of {operand.type}')
-
-
-def check(op: ir.OpView) -> None:
-    """Refuses a TOSA op that its verifier lets through, but that opgen cannot follow."""
-    name = name_of(op)
-    for type_ in (value.type for value in (*op.operands, *op.results)):
-        if not str(type_).startswith("!tosa.shape") and not getattr(type_, "has_static_shape", False):
-            raise Refusal(op, f"has the type {type_}, but only static shapes can be lowered")
-    if name in CUSTOM_ARITIES:
-        check_custom(op)
-    if name in CONVOLUTIONS:
-        check_convolution(op)
-    if name in (*CONVOLUTIONS, "matmul") and any(element_of(x).is_unsigned for x in op.operands):
-        raise Refusal(op, "has unsigned operands, but products are signed")
-    if "IGNORE" in str(op.attributes.get("nan_mode")) or getattr(op.attributes.get("round"), "value", False):
-        raise Refusal(op, "has no lowering that ignores NaN or rounds a shift")
-    data_operands(op)
