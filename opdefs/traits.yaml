@@ -1,4 +1,4 @@
-# The constraints and traits that every dialect of the project may use.
+# The standard constraints and traits. Other projects get them with `include: [standard]`.
 version: 1
 
 constraints:
@@ -7,6 +7,12 @@ constraints:
   Byte: i8 | si8 | ui8
   Nibble: i4 | si4 | ui4
   Integer: i32 | si32 | ui32 | i64 | si64 | ui64 | i16 | si16 | ui16 | Byte | Nibble | i1
+  AnyInteger: {check: self.is_integer}
+  AnySignlessInteger: {check: self.is_signless}
+  AnyFloat: {check: self.is_float}
+  AnyTensor: Tensor | UnrankedTensor
+  AnyMemRef: MemRef | UnrankedMemRef
+  AnyVector: Vector | ScalableVector
 
 # A trait's rules see `values`, `operands`, `results` and `names`: those that the op lists after the trait's name,
 # or else all of them.
@@ -14,6 +20,24 @@ traits:
   Pure:
     summary: Has no effect but its results, so MLIR may merge it with an equal op or delete it.
     native: pure
+  NoMemoryEffect:
+    summary: Like Pure, but it may trap, so MLIR does not move it out of a condition.
+    native: no_effects
+  ConstantLike:
+    summary: Its result is its one attribute. Folds and rewrites read and make constants through such ops.
+    native: constant
+  IsolatedFromAbove:
+    summary: Its regions use no value from outside.
+    native: isolated
+  SymbolTable:
+    summary: The symbols in its regions are looked up there, and have distinct names.
+    native: symbol_table
+  Symbol:
+    summary: Defines the symbol that its attribute `sym_name` names.
+    rules:
+      named:
+        check: sym_name != ""
+        message: needs a name
   Terminator:
     summary: Ends a block.
     native: terminator
@@ -52,10 +76,38 @@ traits:
       same_rank:
         check: all_equal([len(v.shape) for v in values])
         message: failed to verify that all of {{{names}}} have same rank, got {[len(v.shape) for v in values]}
-  AllTypesMatch:
+  AllTypesMatch: &same_type
+    equal_types: true
     rules:
       same_type:
         check: all_equal(values)
         message: failed to verify that all of {{{names}}} have same type, got {values}
     infer:
       type: operands[0]
+  SameOperandsAndResultType: *same_type
+  SameTypeOperands:
+    rules:
+      same_operand_type:
+        check: all_equal(operands)
+        message: requires all operands to have the same type, got {operands}
+  SameOperandsAndResultShape:
+    summary: All are scalars, or all have one shape as far as their lengths are known.
+    rules:
+      compatible_shapes:
+        check: compatible_shapes(values)
+        message: requires the same shape for all operands and results, got {values}
+  SameOperandsAndResultElementType:
+    rules:
+      same_element_type:
+        check: all_equal([element_of(v) for v in values])
+        message: requires the same element type for all operands and results, got {values}
+  ElementwiseMappable:
+    summary: A scalar op that also applies to each element of vectors or tensors of one shape.
+    rules:
+      mapped_shapes:
+        when: any(element_of(v) != v for v in values)
+        check: >-
+          all(element_of(r) != r for r in results) and any(element_of(v) != v for v in operands)
+          and compatible_shapes([v for v in values if element_of(v) != v])
+          and all_equal([is_a(v, Vector) or is_a(v, ScalableVector) for v in values if element_of(v) != v])
+        message: all results and all operands that are not scalars must have one shape and base type, got {values}

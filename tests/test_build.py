@@ -110,9 +110,9 @@ def test_a_wrong_spec_reads_like_a_compiler_error(project, command):
             "14:11: error: the format of pick lacks type($data), type($output)",
         ),
         (
-            "  examples:",
-            "  format: $data $axis attr-dict type($data) type($output)\n  examples:",
-            "14:17: error: 'axis' may be absent",
+            "  rules:",
+            "    flag: unit\n  format: $data $flag attr-dict type($data) type($output)\n  rules:",
+            "7:17: error: 'flag' may be absent",
         ),
         (
             "  examples:",

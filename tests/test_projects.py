@@ -142,5 +142,7 @@ def test_a_dialect_of_its_own(project, process):
 
 
 def test_the_generated_suites_run_under_lit(process):
-    done = process("-c", "from lit.main import main; main()", ROOT / "generated/tests", "--filter", "gather|shaped")
+    done = process(
+        "-c", "from lit.main import main; main()", ROOT / "generated/tests", "--filter", "migraphx.(gather|type.shaped)"
+    )
     assert (done.returncode, done.stdout.count("PASS:")) == (0, 4), done.stdout

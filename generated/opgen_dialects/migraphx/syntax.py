@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from opgen.runtime import kinds
 from opgen.runtime.definition import OpText
-from opgen.runtime.text.generic import NO_BLOCKS, dictionary, listed, spaced
+from opgen.runtime.text.generic import dictionary, listed, spaced
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import Type
 
@@ -68,7 +68,7 @@ def parse_attention(reader: Reader) -> OpText:
     result_types = [reader.type(Shaped)]
     if reader.accept(","):
         lse_types = [reader.type(Shaped)]
-    return OpText([queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values], [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types], [result_types, lse_types], attributes, [preSoftmaxBody_values])
+    return OpText([queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values], [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types], [result_types, lse_types], attributes, regions=[preSoftmaxBody_values])
 
 
 def print_attention(op: OpText) -> str:
@@ -84,7 +84,7 @@ def print_attention(op: OpText) -> str:
         text += f" current_seq_len({listed(currentSeqLen_values)} :{spaced(currentSeqLen_types)})"
     if prefixOffset_values:
         text += f" prefix_offset({listed(prefixOffset_values)} :{spaced(prefixOffset_types)})"
-    text += f" {listed(preSoftmaxBody_values) or NO_BLOCKS}"
+    text += f" {preSoftmaxBody_values[0]}"
     if "softmaxType" in attributes:
         text += f" softmax_type = {kinds.TYPE.print(attributes['softmaxType'])}"
     if "features" in attributes:

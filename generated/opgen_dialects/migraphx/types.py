@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from opgen.runtime import kinds
+from opgen.runtime import enums, kinds
 from opgen.runtime.functions import row_major
 from opgen.runtime.text.reader import Reader
-from opgen.runtime.values import Failure, Ints, Parametric, Type
+from opgen.runtime.values import Failure, Ints, Parametric, Type, native_type
 
-ATTENTION_FEATURES_ENUM = kinds.BitEnum("kvcache", "causal", "prefix_offset", "sliding_window", "splitkv")
 FLOAT8_TYPES = ("f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ")
 FLOAT_TYPES = ("f32", "f16", "bf16", "f64", "f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E8M0FNU", "f6E2M3FN", "f6E3M2FN", "f4E2M1FN")
 BYTE_TYPES = ("i8", "si8", "ui8")
@@ -20,6 +19,7 @@ NIBBLE_TYPES = ("i4", "si4", "ui4")
 INTEGER_TYPES = ("i32", "si32", "ui32", "i64", "si64", "ui64", "i16", "si16", "ui16", "i8", "si8", "ui8", "i4", "si4", "ui4", "i1")
 INDEX_TYPES = ("i32", "si32", "i64", "si64")
 REAL_TYPES = ("f32", "f16", "bf16")
+ATTENTION_FEATURES_ENUM = enums.BitEnum({"kvcache": 1, "causal": 2, "prefix_offset": 4, "sliding_window": 8, "splitkv": 16})
 
 
 class Shaped(Parametric):
@@ -36,7 +36,7 @@ class Shaped(Parametric):
     strides: Ints
 
     def __new__(cls, shape: Ints, element: str, strides: Ints | None = None) -> Self:
-        element = element if isinstance(element, Type) else Type(element)
+        element = element if isinstance(element, Type) else native_type(element)
         if strides is None:
             strides = row_major(shape)
         text = f"!migraphx.shaped<{kinds.SHAPE.show(shape)}{kinds.TYPE.show(element)}"

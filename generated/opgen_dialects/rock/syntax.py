@@ -229,7 +229,7 @@ def parse_attention(reader: Reader) -> OpText:
         result_types = [reader.type()]
     if reader.accept(","):
         lseOut_types = [reader.type()]
-    return OpText([queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values, out_values, lse_values], [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types, out_types, lse_types], [result_types, lseOut_types], attributes, [preSoftmaxBody_values])
+    return OpText([queries_values, keys_values, values_values, preSoftmaxElemWiseInputs_values, currentSeqLen_values, prefixOffset_values, out_values, lse_values], [queries_types, keys_types, values_types, preSoftmaxElemWiseInputs_types, currentSeqLen_types, prefixOffset_types, out_types, lse_types], [result_types, lseOut_types], attributes, regions=[preSoftmaxBody_values])
 
 
 def print_attention(op: OpText) -> str:
@@ -258,8 +258,9 @@ def print_attention(op: OpText) -> str:
         if preSoftmaxElemWiseInputs_values:
             text += f" otherIns({listed(preSoftmaxElemWiseInputs_values)} :{spaced(preSoftmaxElemWiseInputs_types)})"
         text += f" {listed(preSoftmaxBody_values) or NO_BLOCKS}\n"
-    elif preSoftmaxElemWiseInputs_values:
-        raise Misshapen("has no custom syntax")
+    else:
+        if preSoftmaxElemWiseInputs_types:
+            raise Misshapen("has no custom syntax")
     if "oTransposed" in attributes:
         text += " tr"
     text += f" {out_values[0]} = softmax(qk) *"

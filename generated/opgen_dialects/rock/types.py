@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from opgen.runtime import kinds
+from opgen.runtime import enums, kinds
 from opgen.runtime.functions import distinct, show
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import AffineMap, Failure, Ints, Parametric
 
-STORE_METHOD_ENUM = kinds.Enum("set", "atomic_add", "atomic_max")
-REDUCE_METHOD_ENUM = kinds.Enum("sum", "max")
-TRANSFORM_KIND_ENUM = kinds.Enum("PassThrough", "Pad", "Slice", "Embed", "Unmerge", "Merge", "AddDim", "Broadcast", "ConstDim")
 FLOAT8_TYPES = ("f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ")
 FLOAT_TYPES = ("f32", "f16", "bf16", "f64", "f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E8M0FNU", "f6E2M3FN", "f6E3M2FN", "f4E2M1FN")
 BYTE_TYPES = ("i8", "si8", "ui8")
 NIBBLE_TYPES = ("i4", "si4", "ui4")
 INTEGER_TYPES = ("i32", "si32", "ui32", "i64", "si64", "ui64", "i16", "si16", "ui16", "i8", "si8", "ui8", "i4", "si4", "ui4", "i1")
 REAL_TYPES = ("f32", "f16", "bf16")
+STORE_METHOD_ENUM = enums.Enum({"set": 0, "atomic_add": 1, "atomic_max": 2})
+REDUCE_METHOD_ENUM = enums.Enum({"sum": 0, "max": 1})
+TRANSFORM_KIND_ENUM = enums.Enum({"PassThrough": 0, "Pad": 1, "Slice": 2, "Embed": 3, "Unmerge": 4, "Merge": 5, "AddDim": 6, "Broadcast": 7, "ConstDim": 8})
 
 
 class Transform(Parametric):

@@ -9,12 +9,13 @@ from opgen.emit.python import render
 from opgen.rules.subject import Case, OpSubject, is_well_formed
 from opgen.rules.witnesses import first_upset
 from opgen.runtime.availability import Availability, Names, Row, Target, listing
+from opgen.runtime.functions import element_of, with_element
 from opgen.runtime.values import Type, native_type
 
 
 def elements_of(subject: OpSubject, case: Case) -> Names:
     text = suites.op_text(subject, case)
-    return tuple(getattr(t, "element", t) for group in (*text.operand_types, *text.result_types) for t in group)
+    return tuple(element_of(t) for group in (*text.operand_types, *text.result_types) for t in group)
 
 
 def retyped(subject: OpSubject, example: Case, types: Names, skipped: tuple[int, ...]) -> Case | None:
@@ -24,8 +25,7 @@ def retyped(subject: OpSubject, example: Case, types: Names, skipped: tuple[int,
     remaining, case = iter(types), dict(example)
 
     def changed(old: Type) -> Type:
-        new = native_type(next(remaining))
-        return subject.editor.rebuilt(old, element=new) if hasattr(old, "element") else new
+        return with_element(old, native_type(next(remaining)))
 
     for i, port in enumerate((*subject.model.operands, *subject.model.results)):
         if i not in skipped and (old := example[port.id]):

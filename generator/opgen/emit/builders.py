@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opgen.emit.functions import Function, Functions, declaration, shaped_like
-from opgen.emit.verifier import inference_body
+from opgen.emit.verifier import returning
 from opgen.spec.model import Attribute, Op
 
 
@@ -25,6 +25,12 @@ def view(op: Op, rules: Functions) -> dict[str, Any]:
         for i, port in enumerate(op.operands)
     ]
     keywords = [f"{a.id}: {builder_annotation(a)}" + " | None = None" * (not a.required) for a in op.attributes]
+    keywords += [f"{s.id}: {'Sequence[ir.Block] = ()' if s.arity == 'variadic' else 'ir.Block'}" for s in op.successors]
+    blocks = ", ".join("*" * (successor.arity == "variadic") + successor.id for successor in op.successors)
+    extras = f", successors=[{blocks}]" * bool(blocks)
+    for region in (region for region in op.regions if region.arity == "variadic"):
+        keywords.append(f"{region.id}: int = 0")
+        extras += f", regions={region.id}"
     results = []
     for port in op.results:
         given = "Type | ir.Type"
@@ -37,7 +43,7 @@ def view(op: Op, rules: Functions) -> dict[str, Any]:
         free = [f"{key}: {sort.annotation}" for key, sort in inference.free.items()]
         returns = inference.whole.sort.annotation if inference.whole else port.cls.name
         infer = rules.add(
-            Function(f"infer_{op.stem}_{port.name}", known + free, returns, inference_body(op, port, inference))
+            Function(f"infer_{op.stem}_{port.name}", known + free, returns, returning(op, inference.code(port.cls)))
         )
         keywords += [f"{text} | None = None" for text in free]
         if inference.free:
@@ -46,6 +52,6 @@ def view(op: Op, rules: Functions) -> dict[str, Any]:
             keywords.append(f"{port.id}: {given} | bool = False")
             results.append(f"{infer} if {port.id} is True else {port.id} or None")
         else:
-            keywords.append(f"{port.id}: {given} | None = None")
+            keywords.append(f"{port.id}: {shaped_like(port, given)} | None = None")
             results.append(f"{port.id} or {infer}")
-    return {"model": op, "positional": positional, "keywords": keywords, "results": results}
+    return {"model": op, "positional": positional, "keywords": keywords, "results": results, "extras": extras}

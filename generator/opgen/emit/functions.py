@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from opgen.spec.model import Attribute, Port, Region
+from opgen.spec.model import Member, Port
 
 
 class Function(NamedTuple):
@@ -28,7 +29,11 @@ class Functions:
         return {function.name for function in self.by_text.values()}
 
 
-def declaration(member: Port | Attribute | Region) -> str:
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def declaration(member: Member) -> str:
     return f"{member.id}: {member.sort.annotation}"
 
 

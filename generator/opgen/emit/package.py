@@ -10,11 +10,13 @@ from typing import Any
 from opgen.emit import python
 from opgen.emit.builders import view
 from opgen.emit.functions import Function, Functions, declaration
+from opgen.emit.op_syntax import OpSyntax
 from opgen.emit.skeletons import method
-from opgen.emit.syntax import OpSyntax, Syntax
-from opgen.emit.verifier import let_lines, verifier_body
+from opgen.emit.syntax import Syntax
+from opgen.emit.verifier import returning, verifier_body
 from opgen.rules.checks import string_body
-from opgen.rules.sorts import INT, STR
+from opgen.rules.expressions import Code
+from opgen.rules.sorts import STR
 from opgen.rules.subject import OpSubject
 from opgen.rules.witnesses import Evidence
 from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, camel
@@ -27,15 +29,25 @@ class Package:
         self.dialect = dialect
         self.offers = {"types": {*dialect.constants, *(item.sort.name for item in dialect.declared)}}
         self.syntax = Functions()
-        self.parsers: dict[str, tuple[str, str, str | None]] = {}
-        type_names = {item.sort.name: item.full_name for item in dialect.declared}
+        self.spellings: dict[str, dict[str, Any]] = {}
+        """What each op's definition says of its syntax."""
+        type_names = {item.sort.name: item.full_name for item in dialect.declared if Syntax(item).is_bracketed}
         for op in dialect.ops:
             syntax = OpSyntax(op, dialect.directives)
-            self.parsers[op.name] = (
-                self.syntax.add(Function(f"parse_{op.stem}", ["reader: Reader"], "OpText", syntax.parser())),
-                self.syntax.add(Function(f"print_{op.stem}", ["op: OpText"], "str", syntax.printer())),
-                syntax.plain(type_names),
-            )
+            self.spellings[op.name] = {
+                "parser": self.syntax.add(Function(f"parse_{op.stem}", ["reader: Reader"], "OpText", syntax.parser())),
+                "printer": self.syntax.add(Function(f"print_{op.stem}", ["op: OpText"], "str", syntax.printer())),
+                "plain": syntax.plain(type_names),
+                "implied": [self.implied(op, port, code) for port, code in op.implied.items()],
+                "shown": syntax.always_shown(),
+            }
+
+    def implied(self, op: Op, port: str, code: Code) -> tuple[str, str, tuple[str, ...]]:
+        members = op.members_for(code.uses)
+        function = Function(
+            f"imply_{op.stem}_{port}", list(map(declaration, members)), code.sort.annotation, returning(op, code)
+        )
+        return port, self.syntax.add(function), tuple(member.name for member in members)
 
     @cached_property
     def namespace(self) -> dict[str, Any]:
@@ -64,23 +76,29 @@ class Package:
 
             checked = item if hooks else replace(item, checks=tuple(check for check in item.checks if not check.hooked))
             checks = verifier_body(checked, evidence[item.full_name])
+            syntax = Syntax(item, item.defaults)
             return {
                 "model": item,
                 "optional": [
-                    a.id for a in item.attributes if all(b.default for b in item.attributes[item.attributes.index(a) :])
+                    a.id for i, a in enumerate(item.attributes) if not any(b.required for b in item.attributes[i:])
                 ],
-                "parser": Syntax(item).parser(),
-                "printer": Syntax(item).printer(item.full_name),
-                "lets": {
-                    name: body(code.uses, [*let_lines(item, code.uses, set()), f"return {code.text}"])
-                    for name, code in item.lets.items()
-                },
+                "bracketed": syntax.is_bracketed,
+                "parser": syntax.parser(),
+                "printer": syntax.printer(item.full_name * syntax.is_bracketed),
+                "lets": {name: body(code.uses, returning(item, code)) for name, code in item.lets.items()},
                 "verifier": body(frozenset().union(*(check.uses for check in checked.checks)), checks)
                 if checked.checks
                 else [],
             }
 
         return {"constants": self.dialect.constants, "types": [describe(item) for item in self.dialect.declared]}
+
+    def complete(self, subject: OpSubject) -> None:
+        """Give a definition in the namespace its defaults, which could not be read before there was one."""
+        context = {"ops": [self.definition(subject.model, "no_rules", subject.defaults)], "is_native": False}
+        names = dict(self.namespace)
+        exec(python.render("definitions.py.j2", **context), names)
+        self.namespace["DEFINITIONS"].update(names["DEFINITIONS"])
 
     def definition(self, op: Op, verifier: str, defaults: Mapping[str, Any]) -> dict[str, Any]:
         def port(port: Port) -> str:
@@ -89,16 +107,23 @@ class Package:
         def attribute(attribute: Attribute) -> str:
             default = defaults.get(attribute.id)
             extra = ", required=False" * (not attribute.required)
-            if isinstance(default, int) or (default is not None and attribute.value in (INT, STR)):
+            if isinstance(default, int) or (default is not None and attribute.value == STR):
                 extra += f", default={default!r}" if isinstance(default, int) else f', default="{string_body(default)}"'
             elif default is not None:
                 text = eval(attribute.kind, self.namespace).spell(default)
                 extra += f', default={attribute.kind}.unspell("{string_body(text)}")'
+            if default is not None and attribute.default is not None:
+                extra += (
+                    ', shown="always"'
+                    if attribute.name in spelling["shown"]
+                    else ', shown="unless default"' * attribute.elide
+                )
+            extra += f", refers_to={python.literal(attribute.refers_to)}" * bool(attribute.refers_to)
             return f'Attribute("{attribute.name}", {attribute.kind}{extra})'
 
-        parser, printer, plain = self.parsers[op.name]
-        return {
-            "model": op, "verifier": verifier, "parser": parser, "printer": printer, "plain": plain,
+        spelling = self.spellings[op.name]
+        return spelling | {
+            "model": op, "verifier": verifier,
             "operands": list(map(port, op.operands)), "results": list(map(port, op.results)),
             "attributes": list(map(attribute, op.attributes)),
         }  # fmt: skip

@@ -40,8 +40,10 @@ def dialect_files(dialect: Dialect) -> dict[str, str]:
     for op in dialect.ops:
         with faults.kept():
             subjects[op.name] = OpSubject(op, dialect, package.namespace)
+            if any(attribute.default is not None for attribute in op.attributes):
+                package.complete(subjects[op.name])
             # Ops that extend one template often differ only in name and `compute`, and can share a search.
-            problem = repr((op.members, op.lets, op.checks, op.inferences, op.examples))
+            problem = repr((op.members, op.lets, op.checks, op.inferences, op.implied, op.native, op.examples))
             if problem not in searched:
                 searched[problem] = Search(subjects[op.name]).run()
             evidence[op.full_name] = searched[problem]

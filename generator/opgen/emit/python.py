@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import symtable
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
@@ -18,19 +18,19 @@ RUNTIME = {
     "functools": "cached_property partial",
     "math": "prod",
     "typing": "Any ClassVar Self TypeVar",
-    "opgen.runtime": "kinds",
+    "opgen.runtime": "enums kinds",
     "opgen.runtime.availability": "Availability Extension Row Table Target",
-    "opgen.runtime.definition": "Attribute Body DialectDef OpDef OpText Port Ports",
+    "opgen.runtime.definition": "Attribute Body DialectDef Implied OpDef OpText Port Ports Successor",
     "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present"
-    " row_major show span stretches with_shape",
-    "opgen.runtime.text.generic": "NO_BLOCKS Misshapen dictionary function_type listed spaced",
+    " row_major show span stretches with_shape"
+    " compatible_shapes element_of mapped_element segmented with_element",
+    "opgen.runtime.text.generic": "NO_BLOCKS Misshapen dictionary function_type listed properties spaced struct",
     "opgen.runtime.text.reader": "Reader",
-    "opgen.runtime.values": "AffineMap Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector",
+    "opgen.runtime.values": "AffineMap Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector"
+    " Block ComplexType FunctionType ScalableVector Symbol TupleType Typed UnrankedMemRef UnrankedTensor"
+    " native_type with_name",
 }
 WITH_MLIR = {"opgen.runtime.lowering": "Lowering Math", "opgen.runtime.mlir": "ir", "opgen.runtime.views": "View"}
-NAME_OR_TEXT = re.compile(
-    r'"""(?:[^\\]|\\.)*?"""|f"(?P<template>(?:[^"\\]|\\.)*)"|"(?:[^"\\]|\\.)*"|#.*|def \w+|\.\w+|(?P<name>\w+)'
-)
 
 
 def literal(value: object) -> str:
@@ -58,13 +58,15 @@ def render(template: str, **context: Any) -> str:
     return environment().get_template(template).render(**context)
 
 
-def names_in(code: str) -> set[str]:
-    names = set()
-    for template, name in NAME_OR_TEXT.findall(code):
-        names.add(name)
-        for field in re.findall(r"\{\{|\{([^{}]*)\}", template):
-            names |= names_in(re.sub("'[^']*'", "", field))
-    return names
+def free_names(code: str) -> set[str]:
+    """The names that a module reads and does not define."""
+    top = symtable.symtable(code, "<generated>", "exec")
+    tables, names = [top], set()
+    while tables:
+        table = tables.pop()
+        names |= {symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()}
+        tables += table.get_children()
+    return names - {symbol.get_name() for symbol in top.get_symbols() if symbol.is_assigned()}
 
 
 def import_lines(module: str, names: set[str]) -> str:
@@ -80,7 +82,7 @@ def import_lines(module: str, names: set[str]) -> str:
 def module(template: str, summary: str, siblings: Mapping[str, set[str]], **context: Any) -> str:
     """`siblings` gives the names that each other module of the package offers."""
     body = render(template, **context).strip()
-    used = names_in(body) - set(re.findall(r"^class (\w+)", body, re.M))
+    used = free_names(body)
     own = set().union(*siblings.values())
     offers = {name: set(offered.split()) - own for name, offered in (RUNTIME | WITH_MLIR).items()}
     offers |= {f".{name}": offered for name, offered in siblings.items()}
@@ -95,7 +97,7 @@ def module(template: str, summary: str, siblings: Mapping[str, set[str]], **cont
 
 def runtime_namespace() -> dict[str, Any]:
     """What a module's imports would give it, for running its body at build time."""
-    import_module("opgen.runtime.kinds")
+    import_module("opgen.runtime.enums")
     return {
         name: getattr(import_module(source), name) for source, offered in RUNTIME.items() for name in offered.split()
     }

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from opgen.emit.syntax import indented
+from opgen.emit.functions import indented
+from opgen.rules.expressions import Code
 from opgen.rules.witnesses import Evidence
-from opgen.spec.model import Inference, Op, Port, Verified
+from opgen.spec.model import Verified
 
 
 def let_lines(model: Verified, uses: frozenset[str], defined: set[str]) -> Iterator[str]:
@@ -39,9 +40,6 @@ def verifier_body(model: Verified, evidence: Evidence) -> list[str]:
     return lines or ["yield from ()"]
 
 
-def inference_body(op: Op, port: Port, inference: Inference) -> list[str]:
-    given = [f"{key}={code.text}" for key, code in inference.parameters.items()] + [
-        f"{key}={key}" for key in inference.free
-    ]
-    value = inference.whole.text if inference.whole else f"{port.cls}({', '.join(given)})"
-    return [*let_lines(op, inference.uses, set()), f"return {value}"]
+def returning(model: Verified, code: Code) -> list[str]:
+    """The body of a function whose value is `code`."""
+    return [*let_lines(model, code.uses, set()), f"return {code.text}"]

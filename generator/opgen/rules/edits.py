@@ -6,9 +6,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from opgen.rules.sorts import Sort
-from opgen.runtime.values import CONTAINERS, DYNAMIC, UNDEFINED, Container, Elements, Ints, Parametric, Tensor, Type
+from opgen.runtime.functions import with_element
+from opgen.runtime.values import (
+    CONTAINERS,
+    DYNAMIC,
+    UNDEFINED,
+    Block,
+    ComplexType,
+    Container,
+    Elements,
+    Holder,
+    Ints,
+    Parametric,
+    Tensor,
+    Type,
+    Typed,
+)
+from opgen.spec.constraints import SCALARS
 from opgen.spec.model import Declared
-from opgen.spec.vocabulary import SCALARS
 
 ELEMENTS = tuple(Type(name) for name in SCALARS)
 ODD_TYPES = (Type("none"), Tensor((2,), "f32"))
@@ -41,19 +56,23 @@ class Editor:
         """A type with other parameters. Those that have defaults go back to them when a shape changes."""
         if isinstance(value, Container):
             return type(value)(changes.get("shape", value.shape), changes.get("element", value.element))
+        if not isinstance(value, Parametric):
+            element = changes["element"]
+            return ComplexType(element) if isinstance(value, ComplexType) else with_element(value, element)
         kept = [p.id for p in self.declared[value.NAME].attributes if not (p.default and "shape" in changes)]
         return type(value)(**{name: getattr(value, name) for name in kept} | changes)
 
     def parameter_edits(self, value: Type) -> Iterator[dict[str, Any]]:
         if isinstance(value, Container):
             yield from ({"shape": shape} for shape in shape_edits(value.shape))
+        if isinstance(value, Holder | ComplexType):
             yield from ({"element": element} for element in ELEMENTS)
         elif isinstance(value, Parametric):
             for parameter in self.declared[value.NAME].attributes:
                 old = getattr(value, parameter.id)
                 is_shape = parameter.kind in ("kinds.SHAPE", "kinds.DIMS")
                 yield from (
-                    {parameter.id: new} for new in (shape_edits(old) if is_shape else self.edits(old, parameter.value))
+                    {parameter.id: new} for new in (shape_edits(old) if is_shape else self.edits(old, parameter.sort))
                 )
 
     def edits(self, value: Any, sort: Sort) -> Iterator[Any]:
@@ -69,7 +88,11 @@ class Editor:
             if not item.cases:
                 for i, old in enumerate(value):
                     yield from ((*value[:i], new, *value[i + 1 :]) for new in self.edits(old, item))
-                yield from list_edits(value, {"int": 0, "str": "x"}.get(item.name))
+                yield from list_edits(value, {"int": 0, "str": "x", "Type": Type("i32")}.get(item.name))
+        elif isinstance(value, Block):
+            yield from map(Block, list_edits(value.arguments, Type("i32")))
+        elif isinstance(value, Typed):
+            yield from map(Typed, ("1 : i32", "1 : i64", "1 : index", "true", "1.0 : f32", "dense<1> : tensor<2xi32>"))
         elif isinstance(value, Elements):
             yield from (
                 value._replace(type=type_) for type_ in self.edits(value.type, Sort("Tensor")) if value.is_splat

@@ -12,12 +12,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from opgen.rules.signatures import FUNCTIONS
-from opgen.rules.sorts import BOOL, FLOAT, INT, NONE, NOTHING, STR, Sort, join, list_of
+from opgen.rules.sorts import BOOL, FLOAT, INT, NONE, NOTHING, RECORDS, STR, Sort, join, list_of
 from opgen.rules.syntax import Parsed, identifier
 from opgen.runtime.diagnostics import suggest
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(9)
-ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Mod: "%"}
+ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"}
 ORDER = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 RELATIONS = ORDER | {
     ast.Eq: "==",
@@ -150,7 +150,7 @@ class Compiler:
             raise self.fault(node.value, "this may be absent", "test it first with `is not None`")
         if node.attr not in (members := value.sort.members):
             raise self.fault(node, f"{value.sort} has no '{node.attr}'", suggest(node.attr, members))
-        name = node.attr if value.sort.name in ("Op", "Elements", "AffineMap") else identifier(node.attr)
+        name = node.attr if value.sort.name in RECORDS else identifier(node.attr)
         return combined(f"{value.within(ATOM)}.{name}", members[node.attr], ATOM, value)
 
     def sequence(self, node: ast.expr, scope: Scope) -> Code:
@@ -200,6 +200,7 @@ class Compiler:
         sort = self.common(node, left.sort, right.sort)
         if sort not in (INT, FLOAT) and (sort.name, symbol) != ("list", "+"):
             raise self.fault(node, f"'{symbol}' does not apply to {sort}")
+        sort = FLOAT if symbol == "/" else sort
         level = SUM if symbol in "+-" else PRODUCT
         return combined(f"{left.within(level)} {symbol} {right.within(level + 1)}", sort, level, left, right)
 
@@ -302,7 +303,7 @@ class Compiler:
             match node.args:
                 case [tested, ast.Name(id=cls)] if cls in scope.classes:
                     value = self.compile(tested, scope)
-                    return combined(f"isinstance({value.text}, {cls})", BOOL, ATOM, value)
+                    return combined(f"isinstance({value.text}, {scope.classes[cls]})", BOOL, ATOM, value)
             raise self.fault(node, f"is_a takes a type and one of {', '.join(scope.classes)}")
         if name not in FUNCTIONS or node.keywords:
             raise self.fault(node.func, "this is not a function of the rule language", suggest(name, FUNCTIONS))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from opgen.rules.sorts import BOOL, CONTAINERS, INT, INTS, Sort, join, list_of
+from opgen.rules.sorts import BOOL, BUILTINS, CONTAINERS, INT, INTS, TYPE, Sort, join, list_of
 
 Signature = Callable[[list[Sort]], Sort | None]
 
@@ -71,6 +71,10 @@ FUNCTIONS = {
         "a tensor, memref or vector, and a shape",
         fixed(CONTAINERS["Container"], (CONTAINERS["Container"], INTS)),
     ),
+    "element_of": Function("element_of({})", "a type", fixed(TYPE, (TYPE,))),
+    "with_element": Function("with_element({})", "two types", fixed(TYPE, (TYPE, TYPE))),
+    "compatible_shapes": Function("compatible_shapes({})", "a list of types", fixed(BOOL, (list_of(TYPE),))),
+    "complex_of": Function("ComplexType({})", "a type", fixed(BUILTINS["Complex"], (TYPE,))),
     "is_static": Function("is_static({})", "a shape", fixed(BOOL, (INTS,))),
     "row_major": Function("row_major({})", "a shape", fixed(INTS, (INTS,))),
     "stretches": Function("stretches({})", "two shapes", fixed(BOOL, (INTS, INTS))),

@@ -45,18 +45,38 @@ INT, FLOAT, BOOL, STR, NONE = (Sort(name) for name in ("int", "float", "bool", "
 NOTHING = Sort("nothing")
 """The item of an empty list."""
 INTS = list_of(INT)
-TYPE = Sort("Type", members={"is_float": BOOL, "is_integer": BOOL, "is_unsigned": BOOL, "width": INT})
+TYPE = Sort(
+    "Type", members={"is_float": BOOL, "is_integer": BOOL, "is_unsigned": BOOL, "is_signless": BOOL, "width": INT}
+)
 CONTAINER_PARAMETERS = {"shape": INTS, "element": TYPE}
 CONTAINERS = {
     name: Sort(name, members=TYPE.members | CONTAINER_PARAMETERS | {"rank": INT})
     for name in ("Container", "Tensor", "MemRef", "Vector")
 }
+BUILTINS = {
+    "Complex": Sort("ComplexType", members=TYPE.members | {"element": TYPE}),
+    "Tuple": Sort("TupleType", members=TYPE.members | {"items": list_of(TYPE)}),
+    "Function": Sort("FunctionType", members=TYPE.members | dict.fromkeys(("inputs", "outputs"), list_of(TYPE))),
+    **{
+        name: Sort(name, members=TYPE.members | {"element": TYPE})
+        for name in ("UnrankedTensor", "UnrankedMemRef", "ScalableVector")
+    },
+}
+"""The other classes of builtin types. A spec may use their names for something of its own."""
+TYPED, SYMBOL = (Sort(name, members={"type": TYPE}) for name in ("Typed", "Symbol"))
+BLOCK = Sort("Block", members={"arguments": list_of(TYPE)})
 ELEMENTS = Sort("Elements", members={"type": CONTAINERS["Container"], "is_splat": BOOL})
 AFFINE_MAP = Sort("AffineMap", members={"dims": INT, "symbols": INT, "results": INT})
 OP = Sort(
     "Op", members={"name": STR, "traits": Sort("set", (STR,)), "operands": list_of(TYPE), "results": list_of(TYPE)}
 )
-REGION = Sort("Region", members={"arguments": list_of(TYPE), "ops": list_of(OP), "terminator": OP})
+REGION = Sort("Region", members={"arguments": list_of(TYPE), "ops": list_of(OP), "terminator": OP, "blocks": INT})
+RECORDS = {sort.name for sort in (TYPED, SYMBOL, ELEMENTS, AFFINE_MAP, OP)}
+"""The classes whose members are not renamed to keep clear of Python's names."""
+
+
+def is_declared(sort: Sort) -> bool:
+    return sort != TYPE and sort not in (*CONTAINERS.values(), *BUILTINS.values())
 
 
 def join(a: Sort, b: Sort) -> Sort | None:

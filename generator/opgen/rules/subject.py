@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from types import CodeType
 from typing import Any
 
 from opgen.rules.checks import Check
 from opgen.rules.edits import Editor
+from opgen.rules.expressions import Code
+from opgen.rules.regions import read_region
 from opgen.rules.sorts import Sort
 from opgen.runtime import values
 from opgen.runtime.definition import OpDef
 from opgen.runtime.diagnostics import suggest
-from opgen.runtime.text.generic import read_generic
-from opgen.runtime.text.reader import RESULTS, WORD, Reader
-from opgen.runtime.values import UNDEFINED, Parametric, Type
+from opgen.runtime.functions import is_static
+from opgen.runtime.text.reader import Reader
+from opgen.runtime.values import UNDEFINED, Block, ComplexType, Parametric, Symbol, Type, Vector
 from opgen.spec import schema
-from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, Verified
+from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, Region, Successor, Verified
 from opgen.spec.source import Text
 from opgen.spec.vocabulary import flattened
 
@@ -26,7 +28,6 @@ Case = dict[str, Any]
 """The value of each operand, attribute, region and result, by its Python name."""
 Outcome = tuple[bool | None, ...]
 """For each rule, whether it is broken; None if it cannot be evaluated."""
-BLOCK_LABEL = re.compile(r"\^\w+")
 
 
 @cache
@@ -38,7 +39,7 @@ class Subject:
     """`namespace` holds the dialect's generated types, parsers and printers, and the rule language's functions."""
 
     def __init__(self, model: Verified, dialect: Dialect, namespace: dict[str, Any]) -> None:
-        self.model, self.namespace, self.editor = model, namespace, Editor(dialect.declared)
+        self.model, self.dialect, self.namespace, self.editor = model, dialect, namespace, Editor(dialect.declared)
         self.declared = {item.full_name: namespace[item.sort.name] for item in dialect.declared}
         self.sorts: dict[str, Sort] = {attribute.id: attribute.sort for attribute in model.attributes}
 
@@ -105,9 +106,17 @@ class Subject:
         for key in written.keys() - members.keys():
             raise key.fault(f"{self.model.name} has no '{key}'", suggest(key, members))
         return case | {
-            members[key].id: None if value is None else self.read(flattened(value, key), self.kind(members[key]).read)
+            members[key].id: None
+            if value is None and members[key].optional
+            else self.value(members[key], flattened(value, key))
             for key, value in written.items()
         }
+
+    def value(self, attribute: Attribute, text: Text) -> Any:
+        value = self.read(text, self.kind(attribute).read)
+        if not is_well_formed(value):
+            raise text.fault(f"this is not a valid value of '{attribute.name}'")
+        return value
 
 
 class TypeSubject(Subject):
@@ -142,12 +151,43 @@ class OpSubject(Subject):
         super().__init__(model, dialect, namespace)
         self.sorts = {port.id: port.sort for port in model.operands} | self.sorts
         self.sorts |= {port.id: port.sort for port in model.results}
-        self.is_native = dialect.is_native
+        self.sorts |= {successor.id: successor.sort for successor in model.successors}
         self.definitions: dict[str, OpDef] = namespace["DEFINITIONS"]
         self.defaults = {
             a.id: self.read(a.default, self.kind(a).read) if a.default else False if a.kind == "kinds.UNIT" else None
             for a in model.attributes
         }
+
+    def value(self, attribute: Attribute, text: Text) -> Any:
+        """A symbol has the type of the first example of the op that it names, or else may be followed by one."""
+        if attribute.kind != "kinds.SYMBOL":
+            return super().value(attribute, text)
+        name, colon, written = text.partition(" : ")
+        symbol = Symbol(super().value(attribute, text.like(name)))
+        symbol.type = self.read(text.like(written if colon else "() -> ()"), Reader.type)
+        if target := self.target_of(attribute):
+            types = [
+                (a, target.model.examples[0].get(a.name))
+                for a in target.model.attributes
+                if a.name in ("function_type", "type")
+            ]
+            symbol.type = next((target.value(a, flattened(given, text)) for a, given in types if given), Symbol.type)
+        return symbol
+
+    def target_of(self, symbol: Attribute) -> OpSubject | None:
+        """The op of this dialect that tests declare for a symbol to name, unless a func.func will do."""
+        if not symbol.refers_to or "func.func" in symbol.refers_to:
+            return None
+        for op in self.dialect.ops:
+            if op.full_name in symbol.refers_to and op.examples and not op.operands and op is not self.model:
+                if any(attribute.name == "sym_name" for attribute in op.attributes):
+                    return OpSubject(op, self.dialect, self.namespace)
+        raise symbol.name.fault(
+            f"'{symbol.name}' must refer to func.func, or to an op with `sym_name`, an example and no operands"
+        )
+
+    def evaluate(self, code: Code, case: Case) -> Any:
+        return eval(compiled(code.text), self.environment(case))
 
     def inferred(self, case: Case, ports: list[Port]) -> Case:
         """`case` with the types of the results `ports` inferred. Free parameters keep their values."""
@@ -169,10 +209,11 @@ class OpSubject(Subject):
             new = self.inferred(case, ports)
         except (*UNDEFINED, NameError):
             return None
-        fits = (
-            isinstance(new[port.id], self.namespace[port.cls.name]) and is_well_formed(new[port.id]) for port in ports
-        )
-        return new if all(fits) else None
+        return new if all(self.fits(port, new[port.id]) for port in ports) else None
+
+    def fits(self, port: Port, value: Any) -> bool:
+        types = value if port.arity == "variadic" else (value,)
+        return all(isinstance(type_, self.namespace[port.cls.name]) for type_ in types) and is_well_formed(value)
 
     def neighbours(self, case: Case) -> Iterator[Case]:
         joint = (case | changes for changes in self.editor.joint_edits(case) if is_well_formed(tuple(changes.values())))
@@ -183,45 +224,71 @@ class OpSubject(Subject):
                     yield new
             yield other
 
+    def blank(self) -> Case:
+        """What an example need not give."""
+        members: list[Port | Region | Successor] = [*self.model.operands, *self.model.results]
+        members += [*self.model.regions, *self.model.successors]
+        return self.defaults | {member.id: () if member.arity == "variadic" else None for member in members}
+
     def example(self, written: schema.Example) -> Case:
-        op = self.model
-        case: Case = {port.id: () if port.arity == "variadic" else None for port in (*op.operands, *op.results)}
-        case |= self.defaults | {
-            region.id: self.region(op.name.like(""), region.terminator) if region.arity == "single" else None
-            for region in op.regions
-        }
-        case = self.changed(case, written, infer=False)
-        place = next(iter(written), op.name)
+        place = next(iter(written), self.model.name)
+        return self.completed(self.changed(self.blank(), written, infer=False), place, set(written))
+
+    def completed(self, case: Case, place: Text, given: set[str]) -> Case:
+        """`case` with the types, regions and successors that follow from what is `given`."""
+        op, case = self.model, dict(case)
+        for region in (region for region in op.regions if region.arity == "single" and case[region.id] is None):
+            case[region.id] = self.region(place.like(""), region)
+        for port in (port for name in op.implied for port in (*op.operands, *op.results) if port.name == name):
+            with suppress(*UNDEFINED, NameError, TypeError):
+                if case[port.id] is None and port.arity == "single":
+                    case[port.id] = self.evaluate(op.implied[port.name], case)
         required = [*(p for p in op.operands if p.arity == "single"), *(a for a in op.attributes if a.required)]
         for member in (member for member in required if case[member.id] is None):
             raise place.fault(f"this example of {op.name} lacks '{member.name}'")
-        for port in (port for port in op.results if port.arity == "single" and case[port.id] is None):
-            try:
-                case = self.inferred(case, [port])
-            except (*UNDEFINED, NameError):
-                raise place.fault(
-                    f"the type of '{port.name}' does not follow from this example of {op.name}; give it"
-                ) from None
+        for port in op.results:
+            with suppress(*UNDEFINED, NameError):
+                if (
+                    case[port.id] is None
+                    if port.arity == "single"
+                    else port.arity == "variadic" and port.name not in given
+                ):
+                    case = self.inferred(case, [port])
+            if port.arity != "optional" and not self.fits(port, case[port.id]):
+                raise place.fault(f"the type of '{port.name}' does not follow from this example of {op.name}; give it")
+        for successor in op.successors:
+            if successor.name not in given and successor.arguments:
+                passed = self.evaluate(successor.arguments, case)
+                case[successor.id] = tuple(map(Block, passed)) if successor.arity == "variadic" else Block(passed)
         return case
 
     def changed(self, case: Case, written: schema.Example, infer: bool = True) -> Case:
         op = self.model
-        ports = {port.name: port for port in (*op.operands, *op.results)}
-        regions = {region.name: region for region in op.regions}
-        case = super().changed(case, {key: value for key, value in written.items() if key not in ports | regions})
+        others = {member.name: member for member in op.members if not isinstance(member, Attribute)}
+        for key in written.keys() - others.keys() - {attribute.name for attribute in op.attributes}:
+            raise key.fault(f"{op.name} has no '{key}'", suggest(key, [member.name for member in op.members]))
+        case = super().changed(case, {key: value for key, value in written.items() if key not in others})
         for key, value in written.items():
-            if key in regions and value is None and regions[key].arity == "optional":
-                case[regions[key].id] = None
-            elif key in regions:
-                case[regions[key].id] = self.region(flattened(value or key.like(""), key), regions[key].terminator)
-            elif key in ports and ports[key].arity == "variadic":
+            if not (member := others.get(key)):
+                continue
+            if member.arity == "variadic":
                 items = value if isinstance(value, list) else [value] * (value is not None)
-                case[ports[key].id] = tuple(self.port_type(ports[key], flattened(item, key)) for item in items)
-            elif key in ports:
-                absent = value is None and ports[key].arity == "optional"
-                case[ports[key].id] = None if absent else self.port_type(ports[key], flattened(value, key))
+                case[member.id] = tuple(self.item(member, item, key) for item in items)
+            else:
+                case[member.id] = (
+                    None if value is None and member.arity == "optional" else self.item(member, value, key)
+                )
         stated = any(port.name in written for port in op.results)
         return (infer and not stated and self.reinferred(case)) or case
+
+    def item(self, member: Port | Region | Successor, value: Any, key: Text) -> Any:
+        if isinstance(member, Region):
+            return self.region(flattened(value or key.like(""), key), member)
+        if isinstance(member, Port):
+            return self.port_type(member, flattened(value, key))
+        if not isinstance(value, list):
+            raise key.fault("a successor is given as the list of the types that its block takes")
+        return Block(tuple(self.read(flattened(type_, key), Reader.type) for type_ in value))
 
     def port_type(self, port: Port, text: Text) -> Type:
         cls = self.namespace[port.cls.name]
@@ -230,48 +297,12 @@ class OpSubject(Subject):
             raise text.fault(f"'{port.name}' must be a valid {port.cls}")
         return value
 
-    def region(self, text: Text, terminator: str | None) -> values.Region:
-        def argument(reader: Reader) -> Type:
-            reader.operand()
-            reader.expect(":")
-            return reader.type()
-
-        def block(reader: Reader) -> values.Region:
-            arguments = []
-            if reader.peek("^"):
-                reader.token(BLOCK_LABEL, "a block label")
-                arguments = reader.separated(lambda: argument(reader), ")") if reader.accept("(") else []
-                reader.expect(":")
-            ops = []
-            while reader.position < len(text):
-                ops.append(self.inner_op(reader))
-            if terminator and (not ops or ops[-1].name != terminator):
-                ops.append(values.Op(terminator, self.definitions[terminator].traits, (), (), text.count("\n")))
-            if not ops:
-                reader.fail("a region of at least one op")
-            return values.Region(tuple(arguments), tuple(ops[:-1]), ops[-1], str(text))
-
-        region: values.Region = self.read(text, block)
-        return region
-
-    def inner_op(self, reader: Reader) -> values.Op:
-        """Its `location` is its line within the region."""
-        if RESULTS.match(reader.text, reader.position):
-            reader.token(RESULTS, "results")
-        start, generic = reader.position, reader.peek('"')
-        name = reader.string() if generic else reader.token(WORD, "an op")
-        line = reader.text.count("\n", 0, start)
-        if definition := self.definitions.get(name):
-            op = read_generic(reader, definition) if generic else definition.parse(reader)
-            flat = (tuple(t for group in groups for t in group) for groups in (op.operand_types, op.result_types))
-            return values.Op(name, definition.traits, next(flat), next(flat), line)
-        if not generic:
-            reader.fail("an op of this dialect, or one in generic form", start)
-        while reader.peek(("(", "<", "{")):
-            reader.brackets()
-        reader.expect(":")
-        operands, results = reader.function_type()
-        return values.Op(name, frozenset(), tuple(operands), tuple(results), line)
+    def region(self, text: Text, region: Region) -> values.Region:
+        ends = "no_terminator" not in self.model.native
+        found: values.Region = self.read(
+            text, lambda reader: read_region(reader, self.definitions, region.terminator, ends)
+        )
+        return found
 
 
 def is_well_formed(value: Any) -> bool:
@@ -279,5 +310,9 @@ def is_well_formed(value: Any) -> bool:
     if type(value) is tuple:
         return all(map(is_well_formed, value))
     if isinstance(value, Type) and not all(n >= 0 for n in getattr(value, "shape", ())):
+        return False
+    if isinstance(value, Vector) and not (is_static(value.shape) and all(value.shape)):
+        return False
+    if isinstance(value, ComplexType) and not (value.element.is_float or value.element.is_integer):
         return False
     return not getattr(value, "failures", ())

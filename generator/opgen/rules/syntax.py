@@ -17,7 +17,8 @@ RESERVED = frozenset(
     is_static row_major stretches combines broadcast show hook kinds math operands self cls op loc ip reader text
     partial ir int str float bool type list super Type Ints Failure Iterator Op Region Elements Container Tensor
     MemRef Vector name results attributes regions location context parent operation opview successors verify print walk
-    erase clone attached block internal bare failures read DEFINITION with_shape require_valid""".split()
+    erase clone attached block internal bare failures read DEFINITION with_shape require_valid element_of with_element
+    mapped_element compatible_shapes segmented build enums""".split()
 ) | frozenset(dir(str))
 """Names that generated code uses, or that op and type classes already have."""
 
@@ -38,6 +39,14 @@ def checked_name(name: Text, dots: bool = False) -> Text:
     if not re.fullmatch(rf"{word}(\.{word})*" if dots else word, name):
         raise name.fault(f"'{name}' is not a name", "a name is a letter followed by letters, digits and underscores")
     return name
+
+
+def names_in(text: Text) -> set[str]:
+    """The names that an expression reads, but for the variables of its own loops."""
+    nodes = list(ast.walk(Parsed(text).root))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = [node for node in nodes if isinstance(node, ast.Name) and node not in called]
+    return {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)}
 
 
 class Parsed:

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from opgen.rules.subject import Case, Outcome, Subject
+from opgen.rules.samples import candidates
+from opgen.rules.subject import Case, OpSubject, Outcome, Subject
 from opgen.spec.source import Faults, Text
 
 PAIRED_EDITS = 6000
@@ -110,9 +111,12 @@ class Search:
         }
 
     def run(self) -> Evidence:
-        if not self.model.examples and self.checks:
-            raise self.model.name.fault(f"{self.model.name} has rules, so it needs `examples` to test them from")
         self.read_examples()
+        if not self.model.examples and isinstance(self.subject, OpSubject) and not any(c.hooked for c in self.checks):
+            valid = (case for case in candidates(self.subject) if first_upset(self.subject.outcome(case)) is None)
+            self.evidence.examples += islice(valid, 1)
+        if not self.evidence.examples and self.checks:
+            raise self.model.name.fault(f"{self.model.name} has rules, so it needs `examples` to test them from")
         self.read_counterexamples()
         for example in self.evidence.examples if self.checks else ():
             self.tried += [(case, self.consider(case)) for case in self.subject.neighbours(example)]

@@ -9,6 +9,7 @@ from functools import cache
 from opgen.runtime import plugins
 from opgen.runtime.availability import Availability, Target, listing
 from opgen.runtime.decoding import types_of
+from opgen.runtime.functions import element_of
 from opgen.runtime.lowering import nested
 from opgen.runtime.mlir import ir
 from opgen.runtime.verifier import report
@@ -63,7 +64,7 @@ def check_availability(
         plugins.find("dialects", dialect)
     for op, name, availability in tabled(module):
         if dialect in ("", name) and (target := target_in(op.parent, name)):
-            elements = tuple(getattr(type_, "element", type_) for type_ in types_of([*op.operands, *op.results]))
+            elements = tuple(map(element_of, types_of([*op.operands, *op.results])))
             if fault := availability.fault(op.name, elements, target):
                 report(op.location, f"'{op.name}' op {fault}")
 

@@ -31,6 +31,7 @@ def context() -> ir.Context:
     return shared
 
 
+@cache
 def is_native(name: str) -> bool:
     """Whether MLIR itself has a dialect of this name."""
     try:
@@ -53,7 +54,7 @@ def load_dialect(name: str, into: ir.Context | None = None) -> None:
         load_irdl(irdl_module(dialect))
         for op in dialect.ops:
             ir.DynamicOpTrait.attach(op.name, verifier_trait(op))
-            for trait in op.native:
+            for trait in set(op.native) - ({"no_effects"} if "pure" in op.native else set()):
                 attach_native(trait, op.name)
         if name not in LOADED:
             OPS.update({op.name: op for op in dialect.ops})
@@ -94,7 +95,7 @@ def signature(op: OpDef) -> str:
         marks = ["" if port.arity == "single" else "optional" for port, count in pairs for _ in range(count)]
         return declare(f"{ports.role}s", "any", marks)
 
-    return slots(op.operands) + slots(op.results) + declare("regions", "region", [""] * len(op.regions))
+    return slots(op.operands) + slots(op.results) + declare("regions", "region", [""] * op.region_slots)
 
 
 class NoEffects(ir.MemoryEffectsOpInterface):  # type: ignore[misc]
@@ -112,8 +113,10 @@ class Speculatable(ir.ConditionallySpeculatable):  # type: ignore[misc]
 def attach_native(trait: str, op: str) -> None:
     implementations: dict[str, list[Any]] = {
         "pure": [NoEffects, Speculatable],
+        "no_effects": [NoEffects],
+        "isolated": [ir.IsIsolatedFromAboveTrait],
         "terminator": [ir.IsTerminatorTrait],
         "no_terminator": [ir.NoTerminatorTrait],
     }
-    for implementation in implementations[trait]:
+    for implementation in implementations.get(trait, ()):  # opgen's runtime acts on the others
         implementation.attach(op)

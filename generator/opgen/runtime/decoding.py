@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from opgen.runtime.definition import OPS, Attribute, Ports
 from opgen.runtime.kinds import INTS, Kind
 from opgen.runtime.mlir import ir
 from opgen.runtime.text.reader import BY_INTERNAL, Reader
-from opgen.runtime.values import Elements, Op, Parametric, Region, Type
+from opgen.runtime.values import NO_OP, Elements, Op, Parametric, Region, Type
 
 
 @lru_cache(maxsize=1 << 16)
@@ -40,16 +40,7 @@ def decode_as(kind: Kind[Any], attribute: ir.Attribute) -> Any:
 
 
 def decode_attribute(op: ir.Operation, declared: Attribute) -> Any:
-    """Raises ValueError, with the reason, if the attribute is missing or of another kind."""
-    found = op.attributes.get(declared.name)
-    if found is None:
-        if declared.required:
-            raise ValueError(f"needs the attribute '{declared.name}'")
-        return declared.default
-    try:
-        return decode_as(declared.kind, found)
-    except ValueError:
-        raise ValueError(f"attribute '{declared.name}' must be {declared.kind.description}") from None
+    return declared.value(op.attributes.get(declared.name), partial(decode_as, declared.kind))
 
 
 def encode_attribute(kind: Kind[Any], value: Any) -> ir.Attribute:
@@ -72,14 +63,14 @@ def traits_of(op: ir.Operation | ir.OpView) -> frozenset[str]:
     return definition.traits if definition else frozenset()
 
 
-def decode_region(region: ir.Region) -> Region:
-    """Of a region with one block that is not empty."""
-    block = region.blocks[0]
-    *ops, terminator = (
+def decode_region(region: ir.Region, has_terminator: bool) -> Region:
+    blocks = list(region.blocks)
+    ops = [
         Op(op.name, traits_of(op), types_of(op.operands), types_of(op.results), op.location)
-        for op in (view.operation for view in block.operations)
-    )
-    return Region(types_of(block.arguments), tuple(ops), terminator)
+        for op in (view.operation for block in blocks for view in block.operations)
+    ]
+    terminator = ops.pop() if has_terminator else ops[-1] if ops else NO_OP
+    return Region(types_of(blocks[0].arguments) if blocks else (), tuple(ops), terminator, blocks=len(blocks))
 
 
 def types_of(values: Sequence[ir.Value]) -> tuple[Type, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeVar
@@ -28,12 +28,34 @@ class Port(NamedTuple):
     cls: type[Type]
     arity: Arity = "single"
 
+    def check(self, value: Type | tuple[Type, ...] | None) -> None:
+        """Raises ValueError for a type of another class."""
+        for type_ in value if isinstance(value, tuple) else () if value is None else (value,):
+            if not isinstance(type_, self.cls):
+                wanted = getattr(self.cls, "NAME", None) or getattr(self.cls, "KEYWORD", "type")
+                raise ValueError(f"'{self.name}' must be a {wanted}, not {type_}")
+
 
 class Attribute(NamedTuple):
     name: str
     kind: Kind[Any]
     required: bool = True
     default: Any = None
+    shown: Literal["as given", "always", "unless default"] = "as given"
+    """In custom syntax."""
+    refers_to: tuple[str, ...] = ()
+    """Of a symbol: the ops that it may name, if not any."""
+
+    def value(self, found: T | None, decode: Callable[[T], Any]) -> Any:
+        """Raises ValueError, with the reason, if the attribute is missing or of another kind."""
+        if found is None:
+            if self.required:
+                raise ValueError(f"needs the attribute '{self.name}'")
+            return self.default
+        try:
+            return decode(found)
+        except ValueError:
+            raise ValueError(f"attribute '{self.name}' must be {self.kind.description}") from None
 
 
 class Body(NamedTuple):
@@ -42,7 +64,30 @@ class Body(NamedTuple):
     name: str
     terminator: str | None = None
     arity: Arity = "single"
-    """An optional region may have no block."""
+    """An optional region may have no block. A variadic is slots inside, of which the unused have none."""
+    many_blocks: bool = False
+
+
+class Successor(NamedTuple):
+    name: str
+    arity: Arity = "single"
+
+
+class Implied(NamedTuple):
+    """A type that a format leaves out."""
+
+    port: str
+    infer: Callable[..., Any]
+    uses: tuple[str, ...] = ()
+    """The operands, attributes and results that `infer` takes."""
+
+
+def grouped(members: Sequence[Body | Successor], items: Sequence[T], what: str) -> list[Sequence[T]]:
+    """Divide an op's regions or successors, of which the last may be variadic. Raises ValueError if they do not fit."""
+    fixed = sum(member.arity != "variadic" for member in members)
+    if len(items) < fixed or (len(items) > fixed and fixed == len(members)):
+        raise ValueError(f"takes {'at least ' * (fixed < len(members))}{fixed} {what}, but has {len(items)}")
+    return [*([item] for item in items[:fixed]), *[items[fixed:]] * (len(members) - fixed)]
 
 
 class Ports:
@@ -112,6 +157,9 @@ class OpText(NamedTuple):
     result_types: list[Sequence[Type]]
     attributes: dict[str, str]
     regions: Sequence[Sequence[str]] = ()
+    successors: Sequence[Sequence[str]] = ()
+    spelled: Mapping[str, str] = {}
+    """For a printer, whose `attributes` show declared types in their own syntax: MLIR's text of each."""
 
 
 def left_to_mlir(*_: object) -> NoReturn:
@@ -130,10 +178,12 @@ class OpDef:
     deprecated: str | None = None
     attributes: tuple[Attribute, ...] = ()
     regions: tuple[Body, ...] = ()
+    successors: tuple[Successor, ...] = ()
+    implied: tuple[Implied, ...] = ()
     traits: frozenset[str] = frozenset()
     native: tuple[str, ...] = ()
     """The traits that MLIR itself acts on."""
-    parent: str | None = None
+    parents: tuple[str, ...] = ()
     plain: str | None = None
     """A pattern for the op's syntax at its tidiest, if that can be told without a parser."""
 
@@ -151,7 +201,20 @@ class OpDef:
 
     @cached_property
     def is_simple(self) -> bool:
-        return not (self.operands.flexible or self.results.flexible or self.regions or self.parent)
+        return not (self.operands.flexible or self.results.flexible)
+
+    @cached_property
+    def region_slots(self) -> int:
+        return sum(SLOTS if body.arity == "variadic" else 1 for body in self.regions)
+
+    @cached_property
+    def defaulted(self) -> list[Attribute]:
+        """The attributes whose defaults are put in or left out on printing."""
+        return [attribute for attribute in self.attributes if attribute.shown != "as given"]
+
+    @cached_property
+    def has_surroundings(self) -> bool:
+        return bool(self.regions or self.successors)
 
 
 @dataclass(frozen=True)

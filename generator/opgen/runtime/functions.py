@@ -4,10 +4,21 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, TypeVar
 
-from opgen.runtime.values import DYNAMIC, Container, Ints
+from opgen.runtime.values import (
+    DYNAMIC,
+    Container,
+    Holder,
+    Ints,
+    MemRef,
+    Parametric,
+    Type,
+    UnrankedMemRef,
+    builtin_type,
+)
 
 T = TypeVar("T")
 LONGEST_RANGE = 1 << 16
@@ -66,6 +77,43 @@ def combines(shapes: tuple[Ints, ...], target: Ints) -> bool:
 
 def with_shape(type_: Container, shape: Ints) -> Container:
     return type(type_)(shape, type_.element)
+
+
+def element_of(type_: Type) -> Type:
+    """Of a tensor, memref or vector, or of a declared type with an `element`. Any other type is its own."""
+    return getattr(type_, "element", type_) if isinstance(type_, Holder | Parametric) else type_
+
+
+def mapped_element(type_: Type) -> Type:
+    """What `Like[...]` constrains: the element of a tensor or a vector, or else the type itself."""
+    return type_.element if isinstance(type_, Holder) and not isinstance(type_, MemRef | UnrankedMemRef) else type_
+
+
+def with_element(type_: Type, element: Type) -> Type:
+    """The type whose `element_of` is `element`, and that is otherwise the same."""
+    if isinstance(type_, Holder):
+        head, _, tail = type_.partition("<")
+        return builtin_type(f"{head}<{tail.replace(type_.element, element, 1)}", lambda _: element)
+    if isinstance(type_, Parametric) and "element" in type_.PARAMETERS:
+        parameters: dict[str, Any] = {name: getattr(type_, name) for name in type_.PARAMETERS}
+        return type(type_)(**parameters | {"element": element})
+    return element
+
+
+def compatible_shapes(types: tuple[Type, ...]) -> bool:
+    """Whether all are scalars, or none is and their shapes could be equal once all lengths are known."""
+    shapes = [shape for type_ in types if (shape := getattr(type_, "shape", None)) is not None]
+    return (
+        all_equal(tuple(element_of(type_) is type_ for type_ in types))
+        and all_equal(tuple(map(len, shapes)))
+        and all(len(set(column) - {DYNAMIC}) <= 1 for column in zip(*shapes, strict=True))
+    )
+
+
+def segmented(items: tuple[T, ...], sizes: Ints) -> tuple[tuple[T, ...], ...]:
+    """Runs of `items` of the given sizes, and one more if any are left."""
+    runs = [items[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+    return tuple(runs + [items[sum(sizes) :]] * (sum(sizes) != len(items)))
 
 
 def show(value: object) -> str:

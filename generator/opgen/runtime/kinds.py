@@ -6,14 +6,28 @@ import re
 import struct
 from typing import Any, Generic, TypeVar
 
-from opgen.runtime.text.reader import Reader, quote
-from opgen.runtime.values import AffineMap, Container, Elements, Ints, Parametric, Type, lengths, native_type
+from opgen.runtime.text.reader import STRING as QUOTED
+from opgen.runtime.text.reader import WORD, Reader, quote
+from opgen.runtime.values import (
+    AffineMap,
+    Container,
+    Elements,
+    Ints,
+    Parametric,
+    Symbol,
+    Type,
+    Typed,
+    lengths,
+    native_type,
+    without_name,
+)
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Parametric)
 TYPED_INTEGER = re.compile(r"(-?\d+)(?: : (?:index|[su]?i\d+))?")
 SHAPE_PREFIX = re.compile(r"(?:(?:\d+|\?)\s*x\s*)*")
 DIMENSIONS = re.compile(r"(?:\d+|\?)(?:\s*x\s*(?:\d+|\?))*")
+REFERENCE = re.compile(rf"@(?:[\w$.]+|{QUOTED})(?:::@(?:[\w$.]+|{QUOTED}))*")
 NUMBER = re.compile(r"0x[0-9a-fA-F]+|-?\d+\.\d*(?:[eE][-+]?\d+)?")
 
 
@@ -30,6 +44,10 @@ class Kind(Generic[T]):
 
     def spell(self, value: T) -> str:
         return str(value)
+
+    def public(self, value: T) -> str:
+        """The attribute as users write it in a dictionary."""
+        return self.spell(value)
 
     def unspell(self, text: str) -> T:
         """Raises ValueError if the attribute is of another kind."""
@@ -75,20 +93,30 @@ class Integer(Kind[int]):
 class Real(Kind[float]):
     description = "a float"
 
+    def __init__(self, type_: str, layout: str) -> None:
+        self.type, self.layout = type_, struct.Struct(layout)
+
     def read(self, reader: Reader) -> float:
-        word = reader.token(NUMBER, self.description)
-        return float(struct.unpack(">d", int(word, 16).to_bytes(8))[0] if word.startswith("0x") else word)
+        start, word = reader.position, reader.token(NUMBER, self.description)
+        try:
+            data = int(word, 16).to_bytes(self.layout.size) if word.startswith("0x") else None
+        except OverflowError:
+            reader.fail(f"the bits of an {self.type}", start)
+        return float(self.layout.unpack(data)[0] if data else word)
 
     def show(self, value: float) -> str:
         if value - value != 0:
-            return "0x" + struct.pack(">d", value).hex().upper()
+            return "0x" + self.layout.pack(value).hex().upper()
         return re.sub(r"^(-?\d+)e", r"\1.0e", repr(float(value)))
 
     def spell(self, value: float) -> str:
-        return f"{self.show(value)} : f64"
+        return f"{self.show(value)} : {self.type}"
 
     def unspell(self, text: str) -> float:
-        return super().unspell(text.removesuffix(" : f64"))
+        return super().unspell(self.print(text))
+
+    def print(self, text: str) -> str:
+        return text.removesuffix(f" : {self.type}")
 
 
 class Boolean(Kind[bool]):
@@ -135,6 +163,44 @@ class Opaque(Kind[str]):
         return text
 
 
+class TypedKind(Kind[Typed]):
+    description = "an attribute with a type, such as 1 : i32"
+
+    def read(self, reader: Reader) -> Typed:
+        start = reader.position
+        try:
+            return Typed(re.sub(r"\s*:\s*(?=[^:]*$)", " : ", reader.attribute()))
+        except ValueError:
+            reader.fail(self.description, start)
+
+    def print(self, text: str) -> str:
+        return text
+
+
+class SymbolKind(Kind[Symbol]):
+    description = "a symbol such as @name"
+
+    def read(self, reader: Reader) -> Symbol:
+        return Symbol(reader.token(REFERENCE, self.description))
+
+    def spell(self, value: Symbol) -> str:
+        return str(value) if value.startswith("@") else SYMBOL_NAME.show(value)
+
+
+class SymbolName(String):
+    """A string that is written as a symbol."""
+
+    def read(self, reader: Reader) -> str:
+        reader.expect("@")
+        return reader.string() if reader.peek('"') else reader.token(WORD, "a name")
+
+    def show(self, value: str) -> str:
+        return "@" + (value if WORD.fullmatch(value) else quote(value))
+
+    def unspell(self, text: str) -> str:
+        return STRING.unspell(text)
+
+
 class AffineMapKind(Kind[AffineMap]):
     description = "an affine map"
 
@@ -157,6 +223,8 @@ class TypeKind(Kind[Type]):
 
     def show(self, value: Type) -> str:
         return str(value)
+
+    public = show
 
     def spell(self, value: Type) -> str:
         return value.internal if isinstance(value, Type) else value
@@ -181,6 +249,9 @@ class Array(Kind[tuple[T, ...]]):
     def spell(self, value: tuple[T, ...]) -> str:
         return f"[{', '.join([self.item.spell(item).removesuffix(' : i64') for item in value])}]"
 
+    def public(self, value: tuple[T, ...]) -> str:
+        return f"[{', '.join([self.item.public(item).removesuffix(' : i64') for item in value])}]"
+
     def unspell(self, text: str) -> tuple[T, ...]:
         return tuple(map(self.item.unspell, self.pieces(text)))
 
@@ -191,6 +262,38 @@ class Array(Kind[tuple[T, ...]]):
         reader = Reader(re.sub(r"^array<\w+:? ?(.*)>$", r"[\1]", text), internal=True)
         reader.expect("[")
         return reader.separated(reader.attribute, "]")
+
+
+class Dense(Array[T]):
+    """Written like an array, and stored as `array<i32: 1, 2>`."""
+
+    def __init__(self, item: Kind[T], element: str) -> None:
+        super().__init__(item, f"an array of {element}")
+        self.element = element
+
+    def spell(self, value: tuple[T, ...]) -> str:
+        return f"array<{self.element}{': ' * bool(value)}{self.show(value)[1:-1]}>"
+
+    public = spell
+
+
+class Maybe(Kind[T | None]):
+    """An optional parameter. MLIR holds a unit where it is absent."""
+
+    def __init__(self, item: Kind[T]) -> None:
+        self.item, self.description = item, item.description
+
+    def read(self, reader: Reader) -> T | None:
+        return self.item.read(reader)
+
+    def show(self, value: T | None) -> str:
+        return "" if value is None else self.item.show(value)
+
+    def spell(self, value: T | None) -> str:
+        return "unit" if value is None else self.item.spell(value)
+
+    def unspell(self, text: str) -> T | None:
+        return None if text == "unit" else self.item.unspell(text)
 
 
 class Items(Array[T]):
@@ -267,53 +370,6 @@ class ElementsKind(Kind[Elements]):
         return text
 
 
-class Enum(Kind[str]):
-    """One of some keywords, stored as an i32."""
-
-    def __init__(self, *cases: str) -> None:
-        self.cases, self.description = cases, f"one of {', '.join(cases)} (0 to {len(cases) - 1})"
-
-    def read(self, reader: Reader) -> str:
-        return reader.choice(self.cases)
-
-    def show(self, value: str) -> str:
-        return value
-
-    def spell(self, value: str) -> str:
-        return I32.spell(self.cases.index(value))
-
-    def unspell(self, text: str) -> str:
-        if not 0 <= (number := I32.unspell(text)) < len(self.cases):
-            raise ValueError(text)
-        return self.cases[number]
-
-
-class BitEnum(Kind[tuple[str, ...]]):
-    """A set of keywords, written `a`, `"a|b"` or `none`, and stored as the bits of an i32."""
-
-    def __init__(self, *cases: str) -> None:
-        self.cases, self.description = cases, f"a set of {', '.join(cases)} (bits 0 to {len(cases) - 1})"
-
-    def read(self, reader: Reader) -> tuple[str, ...]:
-        start = reader.position
-        words = reader.string() if reader.peek('"') else reader.choice((*self.cases, "none"))
-        chosen = {word.strip() for word in words.split("|")} - {"none"}
-        if not chosen <= set(self.cases):
-            reader.fail(f"some of {'|'.join(self.cases)}", start)
-        return tuple(case for case in self.cases if case in chosen)
-
-    def show(self, value: tuple[str, ...]) -> str:
-        return quote("|".join(value)) if len(value) > 1 else "".join(value) or "none"
-
-    def spell(self, value: tuple[str, ...]) -> str:
-        return I32.spell(sum(1 << self.cases.index(case) for case in set(value)))
-
-    def unspell(self, text: str) -> tuple[str, ...]:
-        if (bits := I32.unspell(text)) >> len(self.cases):
-            raise ValueError(text)
-        return tuple(case for i, case in enumerate(self.cases) if bits >> i & 1)
-
-
 class Declared(Kind[P]):
     """An attribute that a spec declares. Inside another one it is shown without its name."""
 
@@ -333,12 +389,21 @@ class Declared(Kind[P]):
     def spell(self, value: P) -> str:
         return value.internal
 
+    def public(self, value: P) -> str:
+        return str(value)
+
+    def unspell(self, text: str) -> P:
+        """Its dialect need not be loaded."""
+        return self.read(Reader(text, internal=True, declared={self.cls.NAME: self.cls}))
+
     def print(self, text: str) -> str:
-        return text.removeprefix(self.cls.NAME) if self.bare else text
+        return without_name(self.cls.NAME, text) if self.bare else text
 
 
 I32, I64, INDEX = Integer("i32"), Integer("i64"), Integer("index")
-F64, BOOL, UNIT, STRING, ATTRIBUTE, TYPE = Real(), Boolean(), Unit(), String(), Opaque(), TypeKind()
+F32, F64 = Real("f32", ">f"), Real("f64", ">d")
+TYPED, SYMBOL, SYMBOL_NAME = TypedKind(), SymbolKind(), SymbolName()
+BOOL, UNIT, STRING, ATTRIBUTE, TYPE = Boolean(), Unit(), String(), Opaque(), TypeKind()
 INTS, INDICES = Array(I64, "an array of integers"), Array(INDEX, "an array of integers")
 STRINGS = Array(STRING, "an array of strings")
 DIMS, SHAPE, ELEMENTS, AFFINE_MAP = Dims(), Shape(), ElementsKind(), AffineMapKind()

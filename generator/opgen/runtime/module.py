@@ -39,7 +39,7 @@ class Module:
         self.source = source
         self.warnings: list[Diagnostic] = []
         for name in plugins.names("dialects"):
-            if f"{name}." in source.text:
+            if f"{name}." in source.text or f"#{name}<" in source.text or f"!{name}<" in source.text:
                 load_dialect(name)
         inbound = Inbound(source.text, frozenset(LOADED), keep_locations)
         try:

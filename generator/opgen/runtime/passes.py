@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from opgen.runtime import plugins
+from opgen.runtime import plugins, symbols
 from opgen.runtime.context import context
 from opgen.runtime.diagnostics import Error, suggest
 from opgen.runtime.mlir import PassManager, ir
@@ -82,6 +82,7 @@ def run_pass(module: Module, step: Pass, verify: bool = True) -> None:
         if step.name in plugins.names("passes"):
             plugins.find("passes", step.name)(module.ir, **step.keywords())
             if verify:
+                symbols.KNOWN.set({})
                 module.ir.operation.verify()
         else:
             manager = PassManager.parse(step.pipeline())

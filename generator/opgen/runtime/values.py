@@ -7,7 +7,7 @@ parameters as attributes.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -19,7 +19,8 @@ Ints = tuple[int, ...]
 INTEGER = re.compile(r"([su]?)i(\d+)")
 FLOAT = re.compile(r"b?f(16)|f(32|64|80|128)|f([468])E\dM\d\w*|tf(32)")
 AFFINE_MAP = re.compile(r"(?:affine_map ?< ?)?(\(([^()]*)\) ?(?:\[([^][]*)\])? ?-> ?\(([^<>]*)\)) ?>?")
-CONTAINER = re.compile(r"(tensor|memref|vector)<((?:(?:\d+|\?)x)*)(?![*\[])([^<,]+(?:<.*?>)?)(?:,.*)?>")
+HOLDER = re.compile(r"(tensor|memref|vector|complex)\s*<\s*((?:(?:\d+|[?*]|\[\d+\])\s*x\s*)*)(.*)>", re.S)
+NESTING = re.compile(r'"(?:[^"\\]|\\.)*"|->|[][(){}<>,]')
 
 
 class Dynamic(int):
@@ -49,7 +50,7 @@ def lengths(words: list[str]) -> Ints:
 class Type(str):
     """Any MLIR type. The scalar properties are false or zero for other types."""
 
-    @property
+    @cached_property
     def internal(self) -> str:
         """The spelling that MLIR's own parser reads."""
         return str(self)
@@ -72,21 +73,67 @@ class Type(str):
         return self.startswith("ui")
 
     @property
+    def is_signless(self) -> bool:
+        return self.is_integer and self[0] == "i"
+
+    @property
     def width(self) -> int:
         match = INTEGER.fullmatch(self) or FLOAT.fullmatch(self)
         return int(match[match.lastindex or 0]) if match else 0
 
 
-class Container(Type):
+class Holder(Type):
+    """A builtin tensor, memref or vector, whether or not it has a plain shape."""
+
+    KEYWORD: ClassVar[str] = "tensor, memref or vector"
+    element: Type
+
+    @cached_property
+    def internal(self) -> str:
+        return self.replace(self.element, self.element.internal)
+
+
+class UnrankedTensor(Holder):
+    KEYWORD = "tensor of unknown rank"
+
+
+class UnrankedMemRef(Holder):
+    KEYWORD = "memref of unknown rank"
+
+
+class ScalableVector(Holder):
+    KEYWORD = "scalable vector"
+
+
+class ComplexType(Type):
+    KEYWORD: ClassVar[str] = "complex number"
+    element: Type
+
+    def __new__(cls, element: str) -> Self:
+        self = super().__new__(cls, f"complex<{element}>")
+        self.element = Type(element)
+        return self
+
+
+class TupleType(Type):
+    KEYWORD: ClassVar[str] = "tuple"
+    items: tuple[Type, ...]
+
+
+class FunctionType(Type):
+    KEYWORD: ClassVar[str] = "function type"
+    inputs: tuple[Type, ...]
+    outputs: tuple[Type, ...]
+
+
+class Container(Holder):
     """A ranked builtin type with a shape and an element type."""
 
-    KEYWORD: ClassVar[str]
     shape: Ints
-    element: Type
 
     def __new__(cls, shape: Ints, element: str, text: str | None = None) -> Self:
         self = super().__new__(cls, text or f"{cls.KEYWORD}<{''.join(f'{n}x' for n in shape)}{element}>")
-        self.shape, self.element = tuple(shape), Type(element)
+        self.shape, self.element = tuple(shape), element if isinstance(element, Type) else native_type(element)
         return self
 
     @property
@@ -109,10 +156,70 @@ class Vector(Container):
 CONTAINERS: dict[str, type[Container]] = {cls.KEYWORD: cls for cls in (Tensor, MemRef, Vector)}
 
 
+IRREGULAR: dict[str, type[Holder]] = {"tensor": UnrankedTensor, "memref": UnrankedMemRef, "vector": ScalableVector}
+
+
+def pieces(text: str, mark: str = ",") -> list[str]:
+    """`text`, cut at each `mark` outside brackets."""
+    found, depth, start = [], 0, 0
+    for match in NESTING.finditer(text):
+        depth += (match[0] in "([{<") - (match[0] in ")]}>")
+        if match[0] == mark and not depth:
+            found.append(text[start : match.start()].strip())
+            start = match.end()
+    return [*found, text[start:].strip()] if text.strip() else []
+
+
+def builtin_type(text: str, inner: Callable[[str], Type]) -> Type:
+    """`inner` reads the types inside it."""
+    if (match := HOLDER.fullmatch(text)) and (parts := pieces(match[3])):
+        keyword, dimensions, element = match[1], match[2], inner(parts[0])
+        if keyword == "complex":
+            return ComplexType(element)
+        if "*" not in dimensions and "[" not in dimensions:
+            return CONTAINERS[keyword](lengths(dimensions.replace("x", " ").split()), element, text)
+        holder = IRREGULAR[keyword](text)
+        holder.element = element
+        return holder
+    if text.startswith("tuple<"):
+        group = TupleType(text)
+        group.items = tuple(map(inner, pieces(text[6:-1])))
+        return group
+    if text.startswith("(") and len(sides := pieces(text, "->")) == 2:
+        function = FunctionType(text)
+        function.inputs, function.outputs = (
+            tuple(map(inner, pieces(side[1:-1] if side.startswith("(") else side))) for side in sides
+        )
+        return function
+    return Type(text)
+
+
 @lru_cache(maxsize=4096)
 def native_type(text: str) -> Type:
-    match = CONTAINER.fullmatch(text)
-    return CONTAINERS[match[1]](lengths(match[2].split("x")[:-1]), match[3], text) if match else Type(text)
+    """A type with no declared one inside it."""
+    return builtin_type(text, native_type) if text.count("<") + text.count("(") < 100 else Type(text)
+
+
+class Typed(str):
+    """An attribute that has a type, such as `1 : i32`, as MLIR spells it."""
+
+    type: Type
+
+    def __new__(cls, text: str) -> Self:
+        self = super().__new__(cls, text)
+        value, colon, type_ = text.rpartition(" : ")
+        if not (value and colon):
+            implied = {r"true|false": "i1", r"-?\d+": "i64", r"-?\d+\.\d*(e[-+]?\d+)?": "f64"}
+            if not (type_ := next((name for form, name in implied.items() if re.fullmatch(form, text)), "")):
+                raise ValueError(f"{text} has no type")
+        self.type = native_type(type_)
+        return self
+
+
+class Symbol(str):
+    """A reference such as `@f` or `@outer::@f`. In rules, `type` is the `function_type` or `type` of what it names."""
+
+    type = Type("none")
 
 
 class AffineMap(str):
@@ -139,6 +246,8 @@ class Parametric(Type):
     """With its sigil and dialect: `!demo.pair`."""
     PARAMETERS: ClassVar[dict[str, Kind[Any]]]
     ALIAS: ClassVar[str | None] = None
+    BRACKETED: ClassVar[bool] = True
+    """Whether all that follows its name is in angle brackets."""
 
     @classmethod
     def read(cls, reader: Reader) -> Self:
@@ -164,12 +273,23 @@ class Parametric(Type):
 
     @cached_property
     def bare(self) -> str:
-        return self[len(self.NAME) :]
+        return without_name(self.NAME, self)
 
     @cached_property
     def internal(self) -> str:
         spelled = [kind.spell(getattr(self, name)) for name, kind in self.PARAMETERS.items()]
         return f"{self.NAME}<{', '.join(spelled)}>" if spelled else self.NAME
+
+
+def with_name(name: str, body: str) -> str:
+    """The full spelling of a type or an attribute: `#demo.size<1>`, or if `body` is not in brackets `#demo<size 1>`."""
+    return name + body if not body or body[0] + body[-1] == "<>" else f"{name.replace('.', '<', 1)}{body}>"
+
+
+def without_name(name: str, text: str) -> str:
+    if text.startswith(name.replace(".", "<", 1)):
+        return text[len(name) : -1].strip()
+    return text.removeprefix(name)
 
 
 class Elements(NamedTuple):
@@ -191,12 +311,23 @@ class Op(NamedTuple):
 
 
 class Region(NamedTuple):
-    """A region of one block. `ops` leaves the terminator out."""
+    """`arguments` are those of the first block. `ops` are those of all blocks, but for the last terminator."""
 
     arguments: tuple[Type, ...]
     ops: tuple[Op, ...]
     terminator: Op
     text: str = ""
+    blocks: int = 1
+
+
+NO_OP = Op("", frozenset(), (), ())
+"""The terminator of a region that has none."""
+
+
+class Block(NamedTuple):
+    """A successor."""
+
+    arguments: tuple[Type, ...]
 
 
 class Failure(NamedTuple):

@@ -8,10 +8,11 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from opgen.runtime.decoding import decode_attribute, decode_region, decode_type, divide
-from opgen.runtime.definition import Body, OpDef, Port
+from opgen.runtime import symbols
+from opgen.runtime.decoding import decode_attribute, decode_region, decode_type, divide, types_of
+from opgen.runtime.definition import Body, OpDef, grouped
 from opgen.runtime.mlir import ir
-from opgen.runtime.values import Failure, Parametric, Region, Type, collect
+from opgen.runtime.values import Block, Failure, Parametric, Region, Symbol, Type, collect
 
 
 class Unsound(Exception):
@@ -31,11 +32,12 @@ FINDINGS: ContextVar[list[Finding] | None] = ContextVar("findings", default=None
 def collecting() -> Iterator[list[Finding]]:
     """Gather failures in place of emitting them: MLIR would stop at a function's first, and has no warnings."""
     findings: list[Finding] = []
-    token = FINDINGS.set(findings)
+    token, tables = FINDINGS.set(findings), symbols.KNOWN.set({})
     try:
         yield findings
     finally:
         FINDINGS.reset(token)
+        symbols.KNOWN.reset(tables)
 
 
 def report(location: ir.Location, message: str) -> None:
@@ -87,34 +89,42 @@ def check(definition: OpDef, op: ir.Operation) -> tuple[Failure, ...]:
         if not (definition.is_simple and as_declared):
             inputs, outputs = divide(op, definition.operands, inputs), divide(op, definition.results, outputs)
             for port, value in zip(definition.ports, inputs + outputs, strict=True):
-                check_class(port, value)
+                port.check(value)
         for attribute in definition.attributes:
-            inputs.append(decode_attribute(op, attribute))
-        if definition.regions:
-            inputs += [region(body, found) for body, found in zip(definition.regions, op.regions, strict=True)]
+            value = decode_attribute(op, attribute)
+            inputs.append(symbols.resolved(op, attribute, value) if type(value) is Symbol else value)
+        if definition.has_surroundings:
+            inputs += surroundings(definition, op)
     except Unsound:
         return ()
     except ValueError as reason:
         return (Failure("structure", str(reason)),)
     failures = collect(definition.verify(*inputs, *outputs))
-    if definition.parent and not failures and (op.parent is None or op.parent.name != definition.parent):
-        return (Failure("structure", f"must be directly inside '{definition.parent}'"),)
+    if definition.parents and not failures and (op.parent is None or op.parent.name not in definition.parents):
+        return (Failure("structure", f"must be directly inside {' or '.join(map(repr, definition.parents))}"),)
     return failures
 
 
-def check_class(port: Port, value: Type | tuple[Type, ...] | None) -> None:
-    for type_ in value if isinstance(value, tuple) else () if value is None else (value,):
-        if not isinstance(type_, port.cls):
-            wanted = getattr(port.cls, "NAME", None) or getattr(port.cls, "KEYWORD", "tensor, memref or vector")
-            raise ValueError(f"'{port.name}' must be a {wanted}, not {type_}")
+def surroundings(definition: OpDef, op: ir.Operation) -> Iterator[Any]:
+    """The op's regions and successors, as rules see them."""
+    has_terminator = "no_terminator" not in definition.native
+    for body, group in zip(definition.regions, grouped(definition.regions, list(op.regions), "regions"), strict=True):
+        found = [region(body, each, has_terminator) for each in group if body.arity == "single" or len(each.blocks)]
+        yield tuple(found) if body.arity == "variadic" else next(iter(found), None)
+    groups = grouped(definition.successors, list(op.successors), "successors")
+    for successor, group in zip(definition.successors, groups, strict=True):
+        blocks = tuple(Block(types_of(block.arguments)) for block in group)
+        yield blocks if successor.arity == "variadic" else blocks[0]
+    if "symbol_table" in definition.native:
+        symbols.check_table(op)
 
 
-def region(body: Body, found: ir.Region) -> Region | None:
-    if body.arity == "optional" and not len(found.blocks):
-        return None
-    if len(found.blocks) != 1 or not len(found.blocks[0].operations):
-        raise ValueError(f"region '{body.name}' must be one block that holds a terminator")
-    decoded = decode_region(found)
+def region(body: Body, found: ir.Region, has_terminator: bool) -> Region:
+    sizes = [len(block.operations) for block in found.blocks]
+    if (len(sizes) > 1 and not body.many_blocks) or (has_terminator and not all(sizes or [0])):
+        wanted = "blocks that each hold" if body.many_blocks else "one block that holds"
+        raise ValueError(f"region '{body.name}' must be {f'{wanted} a terminator' if has_terminator else 'one block'}")
+    decoded = decode_region(found, has_terminator)
     if body.terminator and decoded.terminator.name != body.terminator:
         raise ValueError(f"region '{body.name}' must end with '{body.terminator}'")
     return decoded

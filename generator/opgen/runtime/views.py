@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 from opgen.runtime.context import load_dialect
 from opgen.runtime.decoding import decode_attribute, decode_type, divide, encode_attribute, encode_type
-from opgen.runtime.definition import OpDef, segments_text
+from opgen.runtime.definition import SLOTS, OpDef, segments_text
 from opgen.runtime.kinds import UNIT
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import UNDEFINED, Type
@@ -30,6 +30,9 @@ class View(ir.OpView):  # type: ignore[misc]
     def _attribute(self, index: int) -> Any:
         return decode_attribute(self.operation, self.DEFINITION.attributes[index])
 
+    def _regions_from(self, index: int) -> list[ir.Region]:
+        return [region for region in list(self.operation.regions)[index:] if len(region.blocks)]
+
     @classmethod
     def _given(cls, equation: Callable[..., Type], **free: Any) -> Callable[..., Type]:
         """An equation, with the parameters that only the caller can choose."""
@@ -45,8 +48,13 @@ class View(ir.OpView):  # type: ignore[misc]
         results: Sequence[Any],
         loc: ir.Location | None,
         ip: ir.InsertionPoint | None,
+        successors: Sequence[ir.Block] = (),
+        regions: int = 0,
     ) -> Self:
-        """A result is a type, or a function that infers it from the operand types and attributes."""
+        """A result is a type, or a function that infers it from the operand types and attributes.
+
+        `regions` is the size of a variadic group of regions. Each gets a block, which is what makes it present.
+        """
         definition = cls.DEFINITION
         if definition.deprecated:
             warnings.warn(f"'{definition.name}' is deprecated: {definition.deprecated}", DeprecationWarning, 3)
@@ -73,7 +81,14 @@ class View(ir.OpView):  # type: ignore[misc]
                 )
         types = [encode_type(type_) for group in outputs for type_ in group]
         values = [value for group in inputs for value in group]
-        return cls(ir.Operation.create(definition.name, types, values, encoded, None, len(definition.regions), loc, ip))
+        if regions > SLOTS:
+            raise ValueError(f"'{definition.name}' takes at most {SLOTS} regions in a group, not {regions}")
+        op = ir.Operation.create(
+            definition.name, types, values, encoded, list(successors), definition.region_slots, loc, ip
+        )
+        for i in range(regions):
+            op.regions[len(definition.regions) - 1 + i].blocks.append()
+        return cls(op)
 
 
 def type_of(value: Any) -> Any:

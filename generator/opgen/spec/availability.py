@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from math import prod
 
 from opgen.rules.syntax import checked_name
 from opgen.runtime.availability import Availability, Extension, Names, Row, Table, Target
-from opgen.runtime.diagnostics import suggest
 from opgen.runtime.text.reader import Reader
 from opgen.spec import schema
+from opgen.spec.constraints import SCALARS
 from opgen.spec.model import Op
-from opgen.spec.source import Faults, Text
-from opgen.spec.vocabulary import SCALARS
+from opgen.spec.source import Faults, Text, among
 
 MOST_COMBINATIONS = 10_000
 """That one written row may expand to."""
-
-
-def among(names: Iterable[Text], known: Collection[str], what: str) -> Names:
-    for name in names:
-        if name not in known:
-            raise name.fault(f"there is no {what} '{name}'", suggest(name, known))
-    return tuple(names)
 
 
 class Tables:

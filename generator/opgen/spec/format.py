@@ -11,12 +11,15 @@ from opgen.spec.source import Text
 
 TOKEN = re.compile(r"`[^`]*`|\$\w+|[a-zA-Z_][\w-]*|\S")
 LITERAL = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*|->|[,:=<>(){}\[\]+*?|]| |\\n|")
-DIRECTIVES = "attr-dict attr-dict-with-keyword type qualified functional-type operands results regions custom".split()
+DIRECTIVES = (
+    *("attr-dict", "attr-dict-with-keyword", "prop-dict", "type", "qualified", "functional-type", "custom", "ref"),
+    *("oilist", "struct", "operands", "results", "regions", "successors", "params"),
+)
 
 
 @dataclass(frozen=True)
 class Element:
-    """`kind` is literal, variable, type, attr-dict, functional-type, custom or group.
+    """`kind` is literal, variable, type, attr-dict, prop-dict, functional-type, custom, struct, oilist or group.
 
     `name` is a literal's text, what a variable or a type is of, a dictionary's keyword or a directive's name.
     """
@@ -27,6 +30,8 @@ class Element:
     otherwise: tuple[Element, ...] = ()
     qualified: bool = False
     anchor: bool = False
+    is_reference: bool = False
+    """An argument of a custom directive that was parsed earlier."""
     span: tuple[int, int] = field(default=(0, 1), compare=False)
 
 
@@ -36,12 +41,30 @@ def walk(elements: tuple[Element, ...]) -> Iterator[Element]:
         yield from walk(element.children + element.otherwise)
 
 
+def anchor_of(group: Element) -> Element:
+    return next(child for child in group.children if child.anchor)
+
+
+def is_space(element: Element) -> bool:
+    return element.kind == "literal" and not element.name.strip()
+
+
+def first_of(group: Element) -> Element:
+    """The element by which the parser knows that a group is there."""
+    return next((child for child in group.children if not is_space(child)), group.children[0])
+
+
+def mentions(elements: tuple[Element, ...]) -> list[Element]:
+    """The variables and types that `elements` parse."""
+    return [e for e in walk(elements) if e.kind in ("variable", "type") and not e.is_reference]
+
+
 def fault_at(text: Text, element: Element, message: str, hint: str | None = None) -> Error:
     return text.fault(message, hint, element.span[0], element.span[1] - element.span[0])
 
 
 class Parser:
-    """`operands`, `results` and `regions` come out as variables whose names start with `*`."""
+    """`operands`, `params` and the like come out as variables whose names start with `*`."""
 
     def __init__(self, text: Text) -> None:
         self.text = text
@@ -64,6 +87,18 @@ class Parser:
             element = self.element(depth + 1)
             elements.append(replace(element, anchor=True) if self.accept("^") else element)
         return tuple(elements)
+
+    def clauses(self, depth: int) -> tuple[Element, ...]:
+        """Those of an oilist, each as a group."""
+        self.expect("(")
+        groups: list[Element] = []
+        while not groups or self.accept("|"):
+            elements = [self.element(depth + 1)]
+            while self.tokens[-1][0] not in ("|", ")"):
+                elements.append(self.element(depth + 1))
+            groups.append(Element("group", children=tuple(elements), span=elements[0].span))
+        self.expect(")")
+        return tuple(groups)
 
     def arguments(self, depth: int, count: int | None = None) -> tuple[Element, ...]:
         self.expect("(")
@@ -99,6 +134,14 @@ class Parser:
             return Element("group", children=children, otherwise=otherwise, span=span)
         if token.startswith("attr-dict"):
             return Element("attr-dict", "attributes" * token.endswith("keyword"), span=span)
+        if token == "prop-dict":
+            return Element(token, span=span)
+        if token in ("oilist", "struct"):
+            return Element(
+                token, children=self.clauses(depth) if token == "oilist" else self.arguments(depth), span=span
+            )
+        if token == "ref":
+            return replace(self.arguments(depth, 1)[0], is_reference=True)
         if token == "custom":
             self.expect("<")
             name = self.tokens.pop()[0] if len(self.tokens) > 1 else ""

@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from opgen.rules.checks import Check
-from opgen.rules.expressions import Code
-from opgen.rules.sorts import REGION, Sort, list_of, optional
+from opgen.rules.expressions import ATOM, Code, combined
+from opgen.rules.sorts import BLOCK, REGION, Sort, list_of, optional
 from opgen.rules.syntax import identifier
 from opgen.runtime.availability import Availability
 from opgen.runtime.definition import Arity
@@ -27,6 +27,15 @@ def camel(name: str) -> str:
 
 def with_arity(item: Sort, arity: Arity) -> Sort:
     return {"single": item, "optional": optional(item), "variadic": list_of(item)}[arity]
+
+
+def closure(uses: frozenset[str], lets: dict[str, Code]) -> set[str]:
+    """`uses`, and all that the lets among them use."""
+    needed = set(uses)
+    for name in reversed(lets):
+        if name in needed:
+            needed |= lets[name].uses
+    return needed
 
 
 @dataclass(frozen=True)
@@ -60,9 +69,9 @@ class Inference:
     free: dict[str, Sort]
     """The parameters that nothing gives. A builder takes them as arguments."""
 
-    @property
-    def uses(self) -> frozenset[str]:
-        return frozenset().union(*(code.uses for code in (self.whole, *self.parameters.values()) if code))
+    def code(self, cls: Sort) -> Code:
+        given = [f"{key}={code.text}" for key, code in self.parameters.items()] + [f"{key}={key}" for key in self.free]
+        return self.whole or combined(f"{cls}({', '.join(given)})", cls, ATOM, *self.parameters.values())
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,10 @@ class Attribute(Named):
     optional: bool = False
     default: Text | None = None
     """In custom syntax for an op; an expression for a type."""
+    elide: bool = False
+    refers_to: tuple[str, ...] = ()
+    is_loose: bool = False
+    """Whether it always prints with a space in front."""
 
     @property
     def required(self) -> bool:
@@ -90,10 +103,25 @@ class Attribute(Named):
 class Region(Named):
     terminator: str | None
     arity: Arity
+    many_blocks: bool
 
     @property
     def sort(self) -> Sort:
         return with_arity(REGION, self.arity)
+
+
+@dataclass(frozen=True)
+class Successor(Named):
+    arity: Arity
+    arguments: Code | None
+    """The types that it is passed; of a variadic, a list of them for each block."""
+
+    @property
+    def sort(self) -> Sort:
+        return with_arity(BLOCK, self.arity)
+
+
+Member = Port | Attribute | Region | Successor
 
 
 @dataclass(frozen=True)
@@ -111,10 +139,7 @@ class Verified(Named):
 
     def lets_for(self, uses: frozenset[str]) -> list[str]:
         """The lets that code with these `uses` needs, in order."""
-        needed = set(uses)
-        for name in reversed(self.lets):
-            if name in needed:
-                needed |= self.lets[name].uses
+        needed = closure(uses, self.lets)
         return [name for name in self.lets if name in needed]
 
 
@@ -131,20 +156,27 @@ class Declared(Verified):
 class Op(Verified):
     operands: tuple[Port, ...]
     regions: tuple[Region, ...]
+    successors: tuple[Successor, ...]
     results: tuple[Port, ...]
     inferences: dict[str, Inference]
+    implied: dict[str, Code]
+    """The types that the format leaves out, by their port's name, in an order in which they can be worked out."""
     traits: tuple[str, ...]
     native: tuple[str, ...]
-    parent: str | None
+    parents: tuple[str, ...]
     compute: str | None
     deprecated: str | None
     table: schema.Table | None
     """As written. The dialect's `availability` has it expanded."""
 
     @property
-    def members(self) -> tuple[Port | Attribute | Region, ...]:
+    def members(self) -> tuple[Member, ...]:
         """In the order that the verifier takes them."""
-        return (*self.operands, *self.attributes, *self.regions, *self.results)
+        return (*self.operands, *self.attributes, *self.regions, *self.successors, *self.results)
+
+    def members_for(self, uses: frozenset[str]) -> list[Member]:
+        needed = closure(uses, self.lets)
+        return [member for member in self.members if member.id in needed]
 
     @property
     def stem(self) -> str:

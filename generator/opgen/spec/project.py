@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import keyword
+import os
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from opgen.rules.checks import HOOK
@@ -13,10 +15,13 @@ from opgen.runtime.context import is_native
 from opgen.runtime.diagnostics import Error, Source
 from opgen.spec import schema
 from opgen.spec.availability import Tables
+from opgen.spec.declared import prose, resolve_declared, resolve_enum
 from opgen.spec.model import Dialect, Op
-from opgen.spec.resolve import OpResolver, prose, resolve_declared
+from opgen.spec.resolve import OpResolver
 from opgen.spec.source import Faults, Text
-from opgen.spec.vocabulary import Vocabulary
+from opgen.spec.vocabulary import Vocabulary, class_name
+
+STANDARD = Path(__file__).parents[1] / "standard.yaml"
 
 
 def spec_files(folder: Path) -> list[Path]:
@@ -28,12 +33,15 @@ def read_project(root: Path) -> list[Dialect]:
     opdefs, faults = root / "opdefs", Faults()
     if not opdefs.is_dir():
         raise Error.at(None, f"there is no opdefs folder in {root.resolve()}")
-    libraries, dialects = [], []
+    libraries: list[schema.Library] = []
+    dialects = []
     for path in spec_files(opdefs):
         with faults.kept():
-            libraries.append(schema.read(source_of(path, root), schema.Library))
+            libraries += with_includes(schema.read(source_of(path, root), schema.Library), (path,), root)
     faults.raise_any()
-    for folder in sorted(path for path in opdefs.iterdir() if path.is_dir() and spec_files(path)):
+    for folder in sorted(
+        path for path in opdefs.iterdir() if path.is_dir() and path.name[0] not in "._" and spec_files(path)
+    ):
         with faults.kept():
             dialects.append(read_dialect(folder, root, libraries))
     faults.raise_any()
@@ -41,7 +49,20 @@ def read_project(root: Path) -> list[Dialect]:
 
 
 def source_of(path: Path, root: Path) -> Source:
-    return Source.read(path, path.relative_to(root).as_posix())
+    return Source.read(path, "<standard>" if path == STANDARD else Path(os.path.relpath(path, root)).as_posix())
+
+
+def with_includes(library: schema.Library, chain: tuple[Path, ...], root: Path) -> list[schema.Library]:
+    """All that a library includes, and then itself. `chain` is the files that lead to it, and its own."""
+    found = []
+    for name in library.include:
+        path = STANDARD if name == "standard" else chain[-1].parent / name
+        if not os.path.isfile(path):
+            raise name.fault(f"there is no file '{name}' to include", "give `standard`, or a path from this file")
+        if any(path.samefile(other) for other in chain):
+            raise name.fault(f"`include` goes round in a circle: {' -> '.join(each.name for each in (*chain, path))}")
+        found += with_includes(schema.read(source_of(path, root), schema.Library), (*chain, path), root)
+    return [*found, library]
 
 
 def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> Dialect:
@@ -54,6 +75,7 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
         raise name.fault(f"the folder name '{name}' cannot name a dialect", "use lower-case letters, digits and _")
     with faults.kept():
         spec = schema.read(name.source, schema.Dialect)
+        libraries = [*libraries, *with_includes(spec, (head,), root)]
     specs: dict[Text, schema.Op] = {}
     for path in files:
         with faults.kept():
@@ -65,25 +87,33 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
     faults.raise_any()
 
     check_nativeness(name, spec, specs)
-    vocabulary = Vocabulary(libraries, spec)
+    vocabulary = Vocabulary(libraries, name)
     for target in spec.directives.values():
         if not HOOK.fullmatch(target):
             raise target.fault("a directive is written as package.module:object")
-    vocabulary.add_scalar_aliases()
+    vocabulary.add_scalar_sets({class_name(key) for key in (*spec.types, *spec.attributes)})
     declared = [
-        resolve_declared(key, item, sigil + name, vocabulary)
-        for sigil, items in (("!", spec.types), ("#", spec.attributes))
-        for key, item in items.items()
+        item for items in faults.each(partial(resolve_enum, vocabulary=vocabulary), spec.enums) for item in items
     ]
+    for sigil, items in (("!", spec.types), ("#", spec.attributes)):
+        declared += faults.each(partial(resolve_declared, sigil=sigil, vocabulary=vocabulary), items)
+    faults.raise_any()
+    for i, item in enumerate(declared):
+        if item.full_name in (other.full_name for other in declared[:i]):
+            raise item.name.fault(f"'{item.full_name}' is declared twice")
     ops: dict[str, Op] = {}
     for key in specs:
         with faults.kept():
             if not specs[key].abstract:
-                op = OpResolver(key, specs, name, vocabulary).resolve(spec.directives)
+                op = OpResolver(key, specs, vocabulary).resolve(spec.directives)
                 if (other := ops.setdefault(op.view.lower(), op)) is not op:
                     raise key.fault(f"'{key}' and '{other.name}' would have the same names in Python")
     faults.raise_any()
-    terminators = {op.full_name for op in ops.values() if "terminator" in op.native and not op.results}
+    terminators = {
+        op.full_name
+        for op in ops.values()
+        if "terminator" in op.native and not (op.results or op.successors or op.regions)
+    }
     for region in (region for op in ops.values() for region in op.regions):
         if region.terminator and region.terminator not in terminators:
             raise region.name.fault(

@@ -49,6 +49,12 @@ class Rule(Node):
 
 class Operand(Node):
     type: Annotated[Text, about("A constraint such as Shaped[f16 | f32], perhaps in Optional[] or Variadic[].")]
+    equals: Annotated[Text | None, about("An equation for the type, which a format then need not give.")] = None
+
+
+class Constraint(Node):
+    type: Annotated[Text | None, about("Names joined by |, as in Tensor[f16 | f32]. By default, Any.")] = None
+    check: Annotated[Text | None, about("A further condition on `self`, the type.")] = None
 
 
 class Result(Node):
@@ -64,11 +70,23 @@ class Result(Node):
 class Attribute(Node):
     type: Annotated[Text, about("i32, i64, ints, f64, bool, string, type, an enum..., perhaps in Optional[].")]
     default: Any = None
+    elide: Annotated[bool, about("As in ODS: the default never prints in custom syntax, and always in generic.")] = (
+        False
+    )
+    refers_to: Annotated[list[Text], about("Of a symbol: the ops that it may name.")] = []
 
 
 class Region(Node):
     terminator: Annotated[Text | None, about("The op that ends the block. A bare one may be left out.")] = None
     optional: Annotated[bool, about("It may have no block.")] = False
+    variadic: Annotated[bool, about("Any number of regions. Only the last may be.")] = False
+    blocks: Literal["one", "any"] = "one"
+
+
+class Successor(Node):
+    operands: Annotated[Text | None, about("The operand that becomes the block's arguments.")] = None
+    variadic: Annotated[bool, about("Any number of blocks. Only the last may be.")] = False
+    segments: Annotated[Text | None, about("Of a variadic: the attribute that divides `operands` among them.")] = None
 
 
 class Row(Node):
@@ -112,8 +130,9 @@ class Op(Node):
     operands: dict[Text, Operand] = {}
     attributes: dict[Text, Attribute] = {}
     regions: dict[Text, Region] = {}
+    successors: dict[Text, Successor] = {}
     results: dict[Text, Result] = {}
-    parent: Annotated[Text | None, about("The op that must hold this one.")] = None
+    parent: Annotated[Any, about("The op that must hold this one, or a list of such ops.")] = None
     traits: Annotated[list[Any], about("Names, or {Name: [the values that it is about]}.")] = []
     let: dict[Text, Text] = {}
     rules: dict[Text, Rule] = {}
@@ -138,21 +157,32 @@ class Declared(Node):
 
 class Trait(Node):
     summary: Text | None = None
-    native: Literal["pure", "terminator", "no_terminator"] | None = None
+    native: (
+        Literal["pure", "terminator", "no_terminator", "no_effects", "isolated", "symbol_table", "constant"] | None
+    ) = None
+    equal_types: Annotated[bool, about("Its rules make its values' types equal, so a format needs only one.")] = False
     rules: dict[Text, Rule] = {}
     infer: dict[Text, Text] = {}
 
 
 class Enum(Node):
-    cases: Annotated[list[Text], Field(min_length=1, max_length=1024)]
+    cases: Annotated[Any, about("A list of keywords, or a mapping from each to its number.")]
     bits: Annotated[bool, about("A value is a set of cases.")] = False
+    groups: Annotated[dict[Text, list[Text]], about("Of a bit enum: names for several cases at once.")] = {}
+    separator: Literal["|", " | ", ",", ", "] | None = None
+    storage: Literal["i8", "i16", "i32", "i64"] = "i32"
+    attribute: Annotated[Text | None, about("Store it as this attribute: a new name, or dialect.name of MLIR's.")] = (
+        None
+    )
+    brackets: Annotated[bool, about("The attribute is #dialect.name<case>, and not #dialect<name case>.")] = True
 
 
 class Library(Node):
     """A file at the top of opdefs/, which every dialect sees."""
 
     version: Annotated[int, about("The version of the spec format.")]
-    constraints: dict[Text, Text] = {}
+    include: Annotated[list[Text], about("Libraries: `standard`, or paths from this file.")] = []
+    constraints: dict[Text, Constraint] = {}
     traits: dict[Text, Trait] = {}
 
 

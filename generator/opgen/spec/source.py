@@ -5,15 +5,17 @@ Every scalar stays text until the schema says what it is, so YAML's guesses (`on
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import yaml
 from pydantic_core import core_schema
 
-from opgen.runtime.diagnostics import Diagnostic, Error, Place, Source, error
+from opgen.runtime.diagnostics import Diagnostic, Error, Place, Source, error, suggest
 
+S = TypeVar("S")
+T = TypeVar("T")
 DEEPEST = 50
 MOST_NODES = 1_000_000
 """In one file, with its aliases expanded."""
@@ -57,6 +59,13 @@ class Text(str):
         )
 
 
+def among(names: Iterable[Text], known: Collection[str], what: str) -> tuple[str, ...]:
+    for name in names:
+        if name not in known:
+            raise name.fault(f"there is no {what} '{name}'", suggest(name, known))
+    return tuple(names)
+
+
 class Faults:
     """Gathers the errors of a run, so that one does not hide the next."""
 
@@ -69,6 +78,14 @@ class Faults:
             yield
         except Error as fault:
             self.found += fault.diagnostics
+
+    def each(self, function: Callable[[Text, S], T], specs: Mapping[Text, S]) -> tuple[T, ...]:
+        """`function` of each name and spec, but for those where it fails."""
+        found = []
+        for name, spec in specs.items():
+            with self.kept():
+                found.append(function(name, spec))
+        return tuple(found)
 
     def raise_any(self) -> None:
         if self.found:

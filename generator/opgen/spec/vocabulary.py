@@ -1,72 +1,48 @@
-"""The names that a dialect's specs may use: types, constraints, traits and attribute kinds."""
+"""The names that a dialect's specs may use: constraints, classes, traits, and kinds of attribute."""
 
 from __future__ import annotations
 
-import ast
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from opgen.rules import sorts
-from opgen.rules.expressions import ATOM, COMPARISON, OR, Code, Scope, combined
-from opgen.rules.sorts import BOOL, Sort, join, list_of
-from opgen.rules.syntax import Parsed, checked_name
+from opgen.rules.checks import compile_expression
+from opgen.rules.expressions import ATOM, Code, Scope
+from opgen.rules.sorts import BOOL, Sort, list_of
+from opgen.rules.syntax import checked_name
 from opgen.runtime.definition import Arity
 from opgen.runtime.diagnostics import suggest
 from opgen.spec import schema
+from opgen.spec.constraints import SCALARS, Constraint, Constraints, string_tuple
+from opgen.spec.enums import enum_kind, numbered_cases
 from opgen.spec.model import Attribute, camel
 from opgen.spec.source import Text
 
-SCALARS = (
-    *("f32", "f16", "bf16", "f64", "index", "i1"),
-    *(f"{sign}i{width}" for width in (32, 8, 64, 16, 4) for sign in ("", "s", "u")),
-    *("f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E8M0FNU", "f6E2M3FN", "f6E3M2FN", "f4E2M1FN"),
-)
 KINDS = {
-    "i32": sorts.INT, "i64": sorts.INT, "index": sorts.INT, "f64": sorts.FLOAT, "bool": BOOL, "unit": BOOL,
-    "string": sorts.STR, "attribute": sorts.STR, "type": sorts.TYPE, "elements": sorts.ELEMENTS, "ints": sorts.INTS,
-    "indices": sorts.INTS, "strings": list_of(sorts.STR), "dims": sorts.INTS, "shape": sorts.INTS,
-    "affine_map": sorts.AFFINE_MAP,
+    "i32": sorts.INT, "i64": sorts.INT, "index": sorts.INT, "f32": sorts.FLOAT, "f64": sorts.FLOAT, "bool": BOOL,
+    "unit": BOOL, "string": sorts.STR, "attribute": sorts.STR, "type": sorts.TYPE, "elements": sorts.ELEMENTS,
+    "ints": sorts.INTS, "indices": sorts.INTS, "strings": list_of(sorts.STR), "dims": sorts.INTS, "shape": sorts.INTS,
+    "affine_map": sorts.AFFINE_MAP, "typed": sorts.TYPED, "symbol": sorts.SYMBOL, "symbol_name": sorts.STR,
 }  # fmt: skip
-WRAPPER = re.compile(r"\s*(Optional|Variadic|List|Items)\[(.*)\]\s*", re.S)
-
-
-class Alternative(NamedTuple):
-    """A class, perhaps with the element types that it may have; or with no class, some scalar types."""
-
-    cls: Sort | None
-    scalars: tuple[str, ...]
-    constant: str | None = None
-
-
-class Constraint(NamedTuple):
-    alternatives: list[Alternative]
-
-    @property
-    def cls(self) -> Sort:
-        """The narrowest class of the types that it admits."""
-        result = sorts.NOTHING
-        for alternative in self.alternatives:
-            result = join(result, alternative.cls or sorts.TYPE) or sorts.TYPE
-        return sorts.TYPE if "|" in result.name else result
-
-    def test(self, value: Code) -> Code | None:
-        """What remains to be checked of a value that is known to be of class `cls`."""
-        tests = []
-        for cls, scalars, constant in self.alternatives:
-            parts = [] if cls in (None, self.cls) else [f"isinstance({value.text}, {cls})"]
-            if scalars:
-                parts.append(f"{value.text}{'.element' * bool(cls)} in {constant or string_tuple(scalars)}")
-            if not parts:
-                return None
-            tests.append(parts)
-        simple = len(tests) == len(tests[0]) == 1
-        text = " or ".join(f"({' and '.join(parts)})" if len(parts) > 1 else parts[0] for parts in tests)
-        return combined(text, BOOL, COMPARISON if simple else OR, value)
-
-
-def string_tuple(words: Any) -> str:
-    quoted = [f'"{word}"' for word in words]
-    return f"({', '.join(quoted)}{',' * (len(quoted) == 1)})"
+DENSE = ("i8", "i16", "i32", "i64", "f32", "f64")
+WRAPPER = re.compile(r"\s*(Optional|Variadic|List|Items|Dense)\[(.*)\]\s*", re.S)
+TAKEN = {
+    "Type",
+    "Op",
+    "Region",
+    "Self",
+    "Any",
+    "Reader",
+    "Iterator",
+    "Failure",
+    "Parametric",
+    "ClassVar",
+    "Ints",
+    "View",
+}
+TAKEN |= {"Sequence", "OpDef", "OpText", "Port", "Ports", "Attribute", "Lowering", "Skeleton", "DialectDef", "V", "S"}
+TAKEN |= {"None", "True", "False"}
+"""Classes that generated code needs, whatever the spec."""
 
 
 def constant_name(name: str) -> str:
@@ -74,49 +50,75 @@ def constant_name(name: str) -> str:
 
 
 class Vocabulary:
-    def __init__(self, libraries: list[schema.Library], dialect: schema.Dialect) -> None:
-        self.aliases: dict[str, Text] = {
-            name: text for file in (*libraries, dialect) for name, text in file.constraints.items()
-        }
-        self.traits = {name: trait for file in (*libraries, dialect) for name, trait in file.traits.items()}
+    def __init__(self, libraries: list[schema.Library], dialect: str) -> None:
+        """A later library may declare a name anew."""
+        self.dialect = dialect
+        self.aliases = {name: alias for file in libraries for name, alias in file.constraints.items()}
+        self.traits = {name: trait for file in libraries for name, trait in file.traits.items()}
         self.classes: dict[str, Sort] = {"Any": sorts.TYPE, **sorts.CONTAINERS}
         self.parameters = {name: (sorts.CONTAINER_PARAMETERS, set[str]()) for name in ("Tensor", "MemRef", "Vector")}
         """For each class that can be constructed: its parameters, and which of them have defaults."""
+        self.parameters["ComplexType"] = {"element": sorts.TYPE}, set()
         self.kinds = {name: (f"kinds.{name.upper()}", sort) for name, sort in KINDS.items()}
+        for name in (f"{sign}i{width}" for sign in ("", "s", "u") for width in (8, 16, 32, 64)):
+            self.kinds.setdefault(name, (f'kinds.Integer("{name}")', sorts.INT))
+        self.loose: set[str] = set()
+        """The kinds that print with a space in front, whatever the format says."""
         self.constants: dict[str, str] = {}
+        self.scalar_sets: dict[str, str] = {}
         self.names = {name: Code(f'Type("{name}")', sorts.TYPE) for name in SCALARS}
         self.names |= {checked_name(name): Code(f'"{name}"', sorts.STR) for name in self.traits}
-        for name, enum in dialect.enums.items():
-            self.add_enum(checked_name(name), enum)
+        self.constraints = Constraints(self.aliases, self.classes, self.scalar_sets, self.condition)
+
+    def condition(self, check: Text, value: Code) -> Code:
+        return compile_expression(check, self.scope("a constraint", {"self": value}), BOOL)
+
+    def constant(self, name: Text, suffix: str, code: str) -> str:
+        constant = constant_name(checked_name(name)) + suffix
+        if self.constants.setdefault(constant, code) != code:
+            raise name.fault(f"'{name}' would have the same name in Python as another, {constant}")
+        return constant
 
     def add_enum(self, name: Text, enum: schema.Enum) -> None:
-        cases = tuple(map(checked_name, enum.cases))
-        if len(set(cases)) < len(cases) or (enum.bits and (len(cases) > 31 or "none" in cases)):
-            raise name.fault("an enum's cases must differ; a bit enum has at most 31, and none called 'none'")
-        constant, case = f"{constant_name(name)}ENUM", Sort("str", cases=cases)
-        self.constants[constant] = f"kinds.{'BitEnum' if enum.bits else 'Enum'}({string_tuple(cases)[1:-1]})"
-        self.kinds[name] = constant, list_of(case) if enum.bits else case
+        cases = numbered_cases(name, enum)
+        case = Sort("str", cases=tuple(cases))
+        self.kinds[name] = (
+            self.constant(name, "ENUM", enum_kind(name, enum, cases)),
+            list_of(case) if enum.bits else case,
+        )
 
-    def add_scalar_aliases(self) -> None:
-        """Make constraints over scalar types usable as lists in expressions."""
-        for name, text in self.aliases.items():
-            if not self.classes.keys() & set(re.findall(r"\w+", text)) and "[" not in text:
-                alternatives = self.constraint(text).alternatives
-                if len(alternatives) == 1 and alternatives[0].cls is None:
-                    constant = f"{constant_name(checked_name(text.like(name)))}TYPES"
-                    self.constants[constant] = string_tuple(alternatives[0].scalars)
-                    self.names[name] = Code(constant, Sort("set", (sorts.TYPE,)), ATOM)
+    def wrap_enum(self, name: Text, attribute: Text, brackets: bool) -> None:
+        """From here on, the enum is stored as `attribute`."""
+        kind, sort = self.kinds[name]
+        full = attribute if "." in attribute else f"{self.dialect}.{attribute}"
+        code = f'enums.EnumAttribute({kind}, "#{full}", brackets={brackets}, is_native={"." in attribute})'
+        self.kinds[name] = self.constant(name, "ATTRIBUTE", code), sort
+        self.loose |= set() if brackets else {self.kinds[name][0]}
+
+    def add_scalar_sets(self, classes: set[str]) -> None:
+        """Make constraints over scalar types usable as lists in expressions. `classes` are still to be declared."""
+        later = Constraints(
+            self.aliases, self.classes | dict.fromkeys(classes, sorts.CONTAINERS["Container"]), {}, self.condition
+        )
+        for name, alias in self.aliases.items():
+            if alias.type and not alias.check and name not in classes:
+                match later.read(alias.type, within=(name,)).alternatives:
+                    case [only] if only.scalars and not only.conditions:
+                        self.scalar_sets[name] = self.constant(name, "TYPES", string_tuple(only.scalars))
+                        self.names[name] = Code(self.scalar_sets[name], Sort("set", (sorts.TYPE,)), ATOM)
 
     def add_class(self, name: Text, sort: Sort, parameters: tuple[Attribute, ...], is_type: bool) -> None:
-        if sort.name in self.classes or sort.name in self.aliases or sort.name in ("Type", "Op", "Region", "Self"):
-            raise name.fault(f"'{name}' would be the class {sort.name}, which is taken")
+        if sort.name in (*self.classes, *self.aliases, *self.constants, *TAKEN):
+            raise name.fault(f"'{name}' would be the class {sort.name}, which is taken", "give it a longer name")
         self.classes[sort.name] = sort
-        self.parameters[sort.name] = {p.name: p.value for p in parameters}, {p.name for p in parameters if p.default}
+        defaulted = {p.name for p in parameters if not p.required}
+        self.parameters[sort.name] = {p.name: p.sort for p in parameters}, set(defaulted)
         if not is_type:
             self.kinds[sort.name] = f"kinds.Declared({sort.name})", sort
 
     def scope(self, owner: str, names: dict[str, Code]) -> Scope:
-        return Scope(owner, self.names | names, {name: sort for name, sort in self.classes.items() if name != "Any"})
+        classes = {name: sort for name, sort in (sorts.BUILTINS | self.classes).items() if name != "Any"}
+        return Scope(owner, self.names | names, classes)
 
     def attribute(self, name: Text, spec: schema.Attribute) -> Attribute:
         wrappers, inner = [], str(spec.type)
@@ -131,51 +133,31 @@ class Vocabulary:
         is_optional = wrappers[:1] == ["Optional"] or inner == "unit"
         kind, sort = self.kinds[inner]
         for wrapper in reversed(wrappers[wrappers[:1] == ["Optional"] :]):
-            if wrapper not in ("List", "Items") or inner in ("unit", "elements"):
-                raise spec.type.fault("an attribute may be Optional[...], List[...] or Items[...] of a plain kind")
-            item = kind.replace(")", ", bare=True)") if kind.startswith("kinds.Declared") else kind
-            kind = f'kinds.{"Array" if wrapper == "List" else "Items"}({item}, "an array of {inner}")'
+            if wrapper == "Dense" and inner in DENSE and sort.name != "list":
+                kind = f'kinds.Dense({kind}, "{inner}")'
+            elif wrapper in ("List", "Items") and inner not in ("unit", "elements"):
+                item = kind.replace(")", ", bare=True)") if kind.startswith("kinds.Declared") else kind
+                kind = f'kinds.{"Array" if wrapper == "List" else "Items"}({item}, "an array of {inner}")'
+            else:
+                raise spec.type.fault(
+                    f"an attribute may be Optional, List or Items of a plain kind, or Dense of {', '.join(DENSE)}"
+                )
             sort = list_of(sort)
         default = None if spec.default is None else flattened(spec.default, name)
-        return Attribute(checked_name(name), kind, sort, spec.type, is_optional and default is None, default)
+        if spec.elide and default is None:
+            raise name.fault(f"'{name}' has no default to elide")
+        if spec.refers_to and sort != sorts.SYMBOL:
+            raise spec.refers_to[0].fault("only a symbol refers to an op")
+        return Attribute(
+            checked_name(name), kind, sort, " ".join(spec.type.split()), is_optional and default is None, default,
+            spec.elide, is_loose=kind in self.loose,
+        )  # fmt: skip
 
     def port(self, text: Text) -> tuple[Constraint, Arity]:
         match = WRAPPER.fullmatch(text)
         if match and match[1] in ("Optional", "Variadic"):
-            return self.constraint(text, *match.span(2)), "optional" if match[1] == "Optional" else "variadic"
-        return self.constraint(text), "single"
-
-    def constraint(
-        self, text: Text, start: int = 0, end: int | None = None, within: tuple[str, ...] = ()
-    ) -> Constraint:
-        parsed = Parsed(text, start, end)
-
-        def visit(node: ast.expr) -> list[Alternative]:
-            match node:
-                case ast.BinOp(op=ast.BitOr()):
-                    both = visit(node.left) + visit(node.right)
-                    scalars = tuple(dict.fromkeys(s for a in both if a.cls is None for s in a.scalars))
-                    return [a for a in both if a.cls] + [Alternative(None, scalars)] * bool(scalars)
-                case ast.Name(id=name) if name in SCALARS:
-                    return [Alternative(None, (name,))]
-                case ast.Name(id=name) if name in self.classes:
-                    return [Alternative(self.classes[name], ())]
-                case ast.Name(id=name) if name in within:
-                    raise parsed.fault(node, f"constraint '{name}' is defined in terms of itself")
-                case ast.Name(id=name) if name in self.aliases:
-                    found = self.constraint(self.aliases[name], within=(*within, name)).alternatives
-                    return [found[0]._replace(constant=self.names[name].text)] if name in self.names else found
-                case ast.Name(id=name):
-                    known = [*SCALARS, *self.classes, *self.aliases]
-                    raise parsed.fault(node, f"no type or constraint is called '{name}'", suggest(name, known))
-                case ast.Subscript():
-                    classes, (elements, *more) = visit(node.value), visit(node.slice)
-                    if more or elements.cls or not all(a.cls and "element" in a.cls.members for a in classes):
-                        raise parsed.fault(node, "brackets give the scalar types of a class that has an `element`")
-                    return [elements._replace(cls=alternative.cls) for alternative in classes]
-            raise parsed.fault(node, "a constraint is made of names, | and brackets, as in Tensor[f16 | f32]")
-
-        return Constraint(visit(parsed.root))
+            return self.constraints.read(text, *match.span(2)), "optional" if match[1] == "Optional" else "variadic"
+        return self.constraints.read(text), "single"
 
 
 def flattened(value: Any, key: Text) -> Text:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from opgen.runtime.definition import Body, OpDef, OpText, Ports, segments_text
+from opgen.runtime.definition import SLOTS, Body, OpDef, OpText, Ports, grouped, segments_text
 from opgen.runtime.kinds import INTS
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import Ints
@@ -21,9 +21,8 @@ def read_generic(reader: Reader, definition: OpDef) -> OpText:
     attributes: dict[str, str] = {}
     reader.expect("(")
     operands = reader.separated(reader.operand, ")")
-    if reader.accept("<"):
-        reader.attributes(attributes)
-        reader.expect(">")
+    blocks = reader.separated(reader.successor, "]") if reader.accept("[") else []
+    reader.properties(attributes)
     regions = read_regions(reader, definition) if reader.accept("(") else []
     reader.attributes(attributes)
     reader.expect(":")
@@ -31,8 +30,11 @@ def read_generic(reader: Reader, definition: OpDef) -> OpText:
     operand_types, result_types = reader.function_type()
     if len(operand_types) != len(operands):
         reader.fail(f"{len(operands)} operand types", start)
-    if len(regions) != len(definition.regions):
-        raise Misshapen(f"takes {len(definition.regions)} regions, but has {len(regions)}")
+    try:
+        bodies = [list(filter(None, group)) for group in grouped(definition.regions, regions, "regions")]
+        successors = grouped(definition.successors, blocks, "successors")
+    except ValueError as reason:
+        raise Misshapen(str(reason)) from None
     inputs, outputs = definition.operands, definition.results
     input_sizes = take_sizes(inputs, len(operands), attributes, reader.internal)
     output_sizes = take_sizes(outputs, len(result_types), attributes, reader.internal)
@@ -41,16 +43,24 @@ def read_generic(reader: Reader, definition: OpDef) -> OpText:
         inputs.split(operand_types, input_sizes),
         outputs.split(result_types, output_sizes),
         attributes,
-        regions,
+        bodies,
+        successors,
     )
 
 
-def read_regions(reader: Reader, definition: OpDef) -> list[list[str]]:
+def read_regions(reader: Reader, definition: OpDef) -> list[str]:
+    """One that is absent is an empty string."""
     bodies = iter(definition.regions)
 
-    def region() -> list[str]:
-        body = next(bodies, Body(""))
-        return [reader.region(body.terminator)] if body.arity == "single" else reader.optional_region(body.terminator)
+    def region() -> str:
+        body = next(bodies, (Body(""), *definition.regions)[-1])
+        if body.arity == "single":
+            return reader.region(body.terminator)
+        if body.arity == "variadic" and not reader.internal:
+            return reader.listed_region(body.terminator)
+        # An optional region prints its terminator, or it might read back as absent.
+        is_implicit = body.arity == "variadic" or not reader.internal
+        return "".join(reader.optional_region(body.terminator if is_implicit else None))
 
     return reader.separated(region, ")")
 
@@ -82,18 +92,28 @@ def segments(definition: OpDef, op: OpText, internal: bool) -> dict[str, str]:
     return found
 
 
-def regions_text(op: OpText, empty: str = NO_BLOCKS) -> str:
-    return f" ({', '.join([listed(group) or empty for group in op.regions])})" if op.regions else ""
+def regions_text(definition: OpDef, op: OpText, internal: bool) -> str:
+    texts: list[str] = []
+    for body, group in zip(definition.regions, op.regions, strict=True):
+        if len(group) > SLOTS:
+            raise Misshapen(f"takes at most {SLOTS} regions in '{body.name}', but has {len(group)}")
+        slots = SLOTS * internal if body.arity == "variadic" else 1
+        texts += [*group, *["{}" if internal else NO_BLOCKS] * (slots - len(group))]
+    return f" ({', '.join(texts)})" if texts else ""
+
+
+def successors_text(op: OpText) -> str:
+    return f"[{text}]" if (text := listed(*op.successors)) else ""
 
 
 def write_generic(definition: OpDef, op: OpText) -> str:
     """As the C++ tools print it: declared attributes are properties."""
     declared = {attribute.name for attribute in definition.attributes}
-    properties = {name: text for name, text in op.attributes.items() if name in declared}
-    properties = dict(sorted((properties | segments(definition, op, internal=False)).items()))
-    inherent = f" <{dictionary(properties)[1:]}>" if properties else ""
+    inherent = dict(sorted((op.attributes | segments(definition, op, internal=False)).items()))
     return (
-        f'"{definition.name}"({listed(*op.operands)}){inherent}{regions_text(op)}'
+        f'"{definition.name}"({listed(*op.operands)}){successors_text(op)}'
+        f"{properties(inherent, declared | inherent.keys() - op.attributes.keys())}"
+        f"{regions_text(definition, op, internal=False)}"
         f"{dictionary(op.attributes, declared)} : {function_type(op.operand_types, op.result_types)}"
     )
 
@@ -119,3 +139,13 @@ def dictionary(attributes: dict[str, str], omit: Iterable[str] = (), keyword: st
         return ""
     entries = [name if text == "unit" else f"{name} = {text}" for name, text in attributes.items() if name not in omit]
     return f" {keyword}{{{', '.join(entries)}}}" if entries else ""
+
+
+def properties(attributes: dict[str, str], names: Iterable[str]) -> str:
+    """Some of the attributes, in angle brackets. With a space in front, or empty."""
+    text = dictionary(attributes, attributes.keys() - names)
+    return f" <{text[1:]}>" if text else ""
+
+
+def struct(*fields: tuple[str, str | None]) -> str:
+    return ", ".join([f"{name} = {text}" for name, text in fields if text is not None])

@@ -13,6 +13,7 @@ from itertools import accumulate
 
 from opgen.runtime.definition import OPS, OpDef, OpText
 from opgen.runtime.diagnostics import suggest
+from opgen.runtime.text.custom import read_custom, without_defaults
 from opgen.runtime.text.generic import (
     Misshapen,
     dictionary,
@@ -21,6 +22,7 @@ from opgen.runtime.text.generic import (
     read_generic,
     regions_text,
     segments,
+    successors_text,
 )
 from opgen.runtime.text.reader import SyntaxFault
 from opgen.runtime.text.translator import Translator
@@ -60,7 +62,7 @@ class Inbound(Translator):
         elif token[-1] == "=":
             self.alias(token[:-1].rstrip())
         elif token[0] in "!#":
-            if token not in self.declared:
+            if (token := token.replace("<", ".")) not in self.declared:
                 what = "type" if token[0] == "!" else "attribute"
                 raise SyntaxFault(start, f"unknown {what} '{token}'", suggest(token, self.declared))
             self.position = start
@@ -87,7 +89,7 @@ class Inbound(Translator):
         """Remember what an alias stands for, as rules about a type need its parameters."""
         resume, failures = self.end, len(self.failures)
         self.advance(resume)
-        if name[0] == "!" or self.peek(tuple(self.declared)):
+        if name[0] == "!" or self.peek(tuple(f"#{dialect}{mark}" for dialect in self.dialects for mark in ".<")):
             self.aliases[name] = self.type()
         elif self.peek("affine_map"):
             self.maps[name] = self.attribute()
@@ -105,7 +107,7 @@ class Inbound(Translator):
     def op(self, definition: OpDef, start: int, generic: bool) -> None:
         self.begin()
         try:
-            op = read_generic(self, definition) if generic else definition.parse(self)
+            op = read_generic(self, definition) if generic else read_custom(self, definition)
             if list(map(len, op.operands)) != list(map(len, op.operand_types)):
                 raise Misshapen("needs one type for each operand")
             self.replace_op(definition, start, self.internal_form(definition, op))
@@ -114,10 +116,13 @@ class Inbound(Translator):
 
     def internal_form(self, definition: OpDef, op: OpText) -> str:
         attributes = op.attributes if definition.is_simple else op.attributes | segments(definition, op, internal=True)
+        if definition.defaulted:  # so that equal ops are equal to MLIR too
+            attributes = without_defaults(definition, attributes, attributes)
         inputs = [[self.spell(type_) for group in op.operand_types for type_ in group]]
         outputs = [[self.spell(type_) for group in op.result_types for type_ in group]]
         return (
-            f'"{definition.name}"({listed(*op.operands)}){regions_text(op, "{}")}'
+            f'"{definition.name}"({listed(*op.operands)}){successors_text(op)}'
+            f"{regions_text(definition, op, internal=True)}"
             f"{dictionary(attributes)}:{function_type(inputs, outputs)}"
         )
 

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 from opgen.runtime.definition import OPS, OpDef, OpText
+from opgen.runtime.text.custom import with_defaults, write_custom
 from opgen.runtime.text.generic import Misshapen, read_generic, write_generic
 from opgen.runtime.text.reader import BY_INTERNAL, Reader
 from opgen.runtime.text.translator import Translator
@@ -23,6 +24,8 @@ class Outbound(Translator):
         super().__init__(text, dialects, internal=True)
         self.generic, self.use_aliases = generic, aliases
         self.named: dict[Type, Type] = {}
+        self.spelled_as: dict[str, str] = {}
+        """MLIR's spelling of each attribute that has another."""
         self.counts: Counter[str] = Counter()
         self.tails: dict[tuple[object, str], str] = {}
         """What follows the operands of a plain op, by its printer and what follows them in generic form."""
@@ -59,7 +62,8 @@ class Outbound(Translator):
             return value
         if value not in self.named:
             stem = cls.NAME[0] + cls.ALIAS
-            self.named[value] = Type(f"{stem}{self.counts[stem] or ''}")
+            alias = self.named[value] = str.__new__(cls, f"{stem}{self.counts[stem] or ''}")
+            vars(alias).update(vars(value), bare=str(alias), internal=value.internal)
             self.counts[stem] += 1
         return self.named[value]
 
@@ -68,14 +72,15 @@ class Outbound(Translator):
         self.begin()
         op = read_generic(self, definition)
         if self.generic:
-            text = write_generic(definition, op)
+            text = write_generic(definition, op._replace(attributes=with_defaults(op.attributes, definition.defaulted)))
         elif (
             implicit and not op.attributes and not any(op.operands) and not TRAILING_LOCATION.match(self.text, self.end)
         ):
             start, text = self.text.rindex("\n", 0, start), ""
         else:
             try:
-                text = definition.name + definition.print(op)
+                spelled = {name: self.spelled_as.get(text, text) for name, text in op.attributes.items()}
+                text = write_custom(definition, op._replace(spelled=spelled))
             except Misshapen:
                 text = write_generic(definition, op)
         if "\n" in text:
@@ -87,7 +92,9 @@ class Outbound(Translator):
         """Give printers the declared types inside an attribute in their own syntax."""
         super().entry(into)
         name, text = into.popitem()
-        into[name] = self.respell(text, self.end - len(text))
+        into[name] = public = self.respell(text, self.end - len(text))
+        if "#" in text or "!" in text:
+            self.spelled_as[public] = self.resolved(text)
 
     def plain_ops(self, start: int) -> bool:
         """Translate a run of ops with one match each, for as long as their types have been seen before."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NoReturn, TypeVar
 
-from opgen.runtime.values import Failure, Parametric, Type, native_type
+from opgen.runtime.values import Failure, Parametric, Type, builtin_type, native_type
 
 T = TypeVar("T")
 STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
@@ -17,7 +17,11 @@ INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,32}|\d{1,40})")
 TYPE_NAME = re.compile(r"[!#][\w$.]+|[A-Za-z_]\w*")
 ATOM = re.compile(rf"{STRING}|[#!@]?-?[\w$.]+(?:(?<=\d[eE])[-+]\d+)?(?:::@[\w$.]+)*|@{STRING}")
 BRACKET = re.compile(rf"{STRING}|//[^\n]*|->|[<>]=(?!\s*[\"\[])|[][(){{}}<>]")
-NAME_INSIDE = re.compile(rf"{STRING}|//[^\n]*|[!#][\w$.]+")
+NAME_INSIDE = re.compile(rf"{STRING}|//[^\n]*|[!#]\w+<\w+|[!#][\w$.]+")
+BLOCK = re.compile(r"\^[\w$.-]+")
+NEXT_BLOCK = re.compile(r",\s*\^")
+NEXT_REGION = re.compile(r",\s*\{")
+LABEL = re.compile(r"\^[\w$.-]+(?:\([^\n]*\))?:")
 STRING_TOKEN, OPERAND_TOKEN = re.compile(STRING), re.compile(OPERAND)
 NEXT_OPERAND = re.compile(r",\s*(?://[^\n]*\s*)*%")
 RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
@@ -140,6 +144,60 @@ class Reader:
             names.append(self.operand())
         return names
 
+    def successor(self) -> str:
+        return self.token(BLOCK, "a block such as ^bb1")
+
+    def at_successor(self) -> bool:
+        """Whether a block's name follows, rather than the label that starts the next block."""
+        return self.peek("^") and not (
+            "\n" in self.text[self.end : self.position] and LABEL.match(self.text, self.position)
+        )
+
+    def successors(self) -> list[str]:
+        names = [self.successor()] if self.at_successor() else []
+        while names and NEXT_BLOCK.match(self.text, self.position):
+            self.expect(",")
+            names.append(self.successor())
+        return names
+
+    def follows(self, read: Callable[[Reader], object]) -> bool:
+        """Whether `read` would succeed here."""
+        end, depth, failures = self.end, self.depth, len(self.failures)
+        try:
+            read(self)
+        except SyntaxFault:
+            return False
+        finally:
+            self.advance(end)
+            self.depth = depth
+            del self.failures[failures:]
+        return True
+
+    def clause(self, keywords: tuple[str, ...], seen: set[str]) -> str | None:
+        """The keyword of the next of some clauses that may come in any order, but only once."""
+        start = self.position
+        keyword = next((word for word in keywords if self.accept(word)), None)
+        if keyword in seen:
+            raise SyntaxFault(start, f"'{keyword}' is given twice")
+        seen.update([keyword] if keyword else [])
+        return keyword
+
+    def struct(self, fields: Mapping[str, Callable[[Reader], Any]], required: Collection[str]) -> dict[str, Any]:
+        """`name = value` pairs, in any order."""
+        seen: set[str] = set()
+        found: dict[str, Any] = {}
+        while len(found) < len(fields) and (not found or self.accept(",")):
+            if not (name := self.clause(tuple(fields), seen)):
+                if found:
+                    self.fail(f"one of {', '.join(fields)}")
+                break
+            self.expect("=")
+            found[name] = fields[name](self)
+        for name in required:
+            if name not in found:
+                self.fail(f"'{name} = ...'")
+        return found
+
     def brackets(self) -> None:
         """Skip from an opening bracket to its partner."""
         depth = 0
@@ -155,7 +213,7 @@ class Reader:
     def type(self, bare: TypeClass = Type) -> Type:
         """Any type, or a declared attribute. The name of `bare` may be left out."""
         start = self.position
-        if self.peek("<") and issubclass(bare, Parametric):
+        if issubclass(bare, Parametric) and (self.peek("<") or not (bare.BRACKETED or self.peek(("!", "#")))):
             return self.parametric(bare, start)
         if self.peek("("):
             self.brackets()
@@ -168,8 +226,27 @@ class Reader:
             if name in self.aliases:
                 return self.aliases[name]
             if self.peek("<"):
+                word = WORD.match(self.text, self.position + 1)
+                if word and (cls := self.declared.get(f"{name}.{word[0]}")):
+                    self.advance(word.end())
+                    value = self.parametric(cls, start)
+                    self.expect(">")
+                    return value
                 self.brackets()
-        return native_type(self.respell(self.text[start : self.end], start))
+        text = self.text[start : self.end]
+        if "!" not in text and "#" not in text and "//" not in text:
+            return native_type(text)
+        self.descend()
+        value = builtin_type(self.respell(text, start), lambda inner: self.within(inner).type())
+        value.internal = text if self.internal else self.respell(text, start, internal=True)
+        self.depth -= 1
+        return value
+
+    def within(self, text: str) -> Reader:
+        """A reader for part of a type that this one has read."""
+        reader = Reader(text, declared=self.declared)
+        reader.depth = self.depth
+        return reader
 
     def types(self, bare: TypeClass = Type) -> list[Type]:
         return self.separated(lambda: self.type(bare))
@@ -205,14 +282,15 @@ class Reader:
         # Most types hold no nested brackets and recur often, so they are looked up by their text.
         close = self.text.find(">", self.position, self.position + 400) + 1
         key = cls.NAME + self.text[self.position : close]
-        value = (BY_INTERNAL if self.internal else self.known).get(key) if close else None
+        is_loaded = self.declared is DECLARED  # a build has classes of its own
+        value = (BY_INTERNAL if self.internal and is_loaded else self.known).get(key) if close else None
         if value is not None:
             self.advance(close)
         else:
             self.descend()
             value = self.spelled(cls) if self.internal else cls.read(self)
             self.depth -= 1
-            if self.declared is DECLARED:  # a build has classes of its own
+            if is_loaded:
                 BY_INTERNAL[value.internal] = value
             if self.end == close:
                 self.known[key] = value
@@ -250,18 +328,18 @@ class Reader:
             if self.text[start] not in "!#@" and self.accept(":"):
                 self.type()
         text = self.text[start : self.end]
-        return text if self.internal else self.respell(text, start)
+        return text if self.internal else self.respell(text, start, internal=True)
 
-    def respell(self, text: str, offset: int) -> str:
-        """Translate the declared types nested in `text`, and drop its comments."""
+    def respell(self, text: str, offset: int, internal: bool = False) -> str:
+        """`text` without comments, and with the declared types in it in their own spelling or in MLIR's."""
         if "!" not in text and "#" not in text and "//" not in text:
             return text
         resume, pieces, done = self.end, [], 0
         for match in NAME_INSIDE.finditer(text):
-            if match.start() >= done and (match[0] in self.declared or match[0] in self.aliases):
+            if match.start() >= done and (match[0].replace("<", ".") in self.declared or match[0] in self.aliases):
                 self.position = offset + match.start()
                 nested = self.type()
-                pieces += [text[done : match.start()], nested if self.internal else nested.internal]
+                pieces += [text[done : match.start()], nested.internal if internal else nested]
                 done = self.end - offset
             elif match.start() >= done and text.startswith("//", match.start()):
                 pieces.append(text[done : match.start()])
@@ -273,6 +351,12 @@ class Reader:
         """An attribute dictionary, if one follows."""
         if self.accept("{"):
             self.separated(lambda: self.entry(into), "}")
+
+    def properties(self, into: dict[str, str]) -> None:
+        """A dictionary in angle brackets, if one follows."""
+        if self.accept("<"):
+            self.attributes(into)
+            self.expect(">")
 
     def entry(self, into: dict[str, str]) -> None:
         name = self.token(STRING_TOKEN if self.peek('"') else WORD, "an attribute name")
@@ -297,3 +381,16 @@ class Reader:
             return [self.region(terminator)]
         self.advance(empty.end())
         return []
+
+    def region_list(self, terminator: str | None = None) -> list[str]:
+        """The regions of a variadic group."""
+        found = [self.listed_region(terminator)] if self.peek("{") else []
+        while found and NEXT_REGION.match(self.text, self.position):
+            self.expect(",")
+            found.append(self.listed_region(terminator))
+        return found
+
+    def listed_region(self, terminator: str | None) -> str:
+        if not terminator and EMPTY_REGION.match(self.text, self.position):
+            raise SyntaxFault(self.position, "each of a variadic group of regions needs a block")
+        return self.region(terminator)

@@ -16,7 +16,13 @@ def landmarks(dialects: frozenset[str], in_region: bool) -> re.Pattern[str]:
     """Every alternative starts with a literal, which lets the regex engine skip ahead quickly."""
     ours = "|".join(map(re.escape, sorted(dialects))) or "(?!)"
     ops = [rf"{re.escape(name)}\.(?<![\w$.%@^-]{re.escape(name)}\.)[\w$.]+" for name in sorted(dialects)]
-    others = [STRING, r"//[^\n]*", rf"!(?:{ours})\.[\w$.]+", rf"#(?:{ours})\.[\w$.]+", r"loc\((?<![\w$.%@^#!-]loc\()"]
+    others = [
+        STRING,
+        r"//[^\n]*",
+        rf"!(?:{ours})[.<][\w$.]+",
+        rf"#(?:{ours})[.<][\w$.]+",
+        r"loc\((?<![\w$.%@^#!-]loc\()",
+    ]
     aliases = [r"![\w$]+[ \t]*=", r"#[\w$]+[ \t]*="]
     return re.compile("|".join([*ops, *others, *aliases, *([r"\{", r"\}"] if in_region else [])]))
 

@@ -1,0 +1,1 @@
+../../opdefs/traits.yaml
