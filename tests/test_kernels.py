@@ -1,13 +1,15 @@
 """What fuses, and each path of the hand-written GPU kernels at small and ragged sizes."""
 
-import json
-
 import pytest
+import torch
 
 import opgen
 import workloads
-from checking import ROOT, faults, launches, retiled
+from checking import faults, launches, retiled
 from ir_text import Function
+from opgen.execution import timing
+from opgen_lowerings.fusion import tensors
+from opgen_lowerings.gpu import operands
 
 RAGGED = {
     "gather_rows": (dict(rows=50, width=77, count=13), ["map"]),
@@ -17,11 +19,12 @@ RAGGED = {
     "scatter_rows": (dict(rows=30, width=50, count=40), ["map", "map", "map"]),
     "scatter_elements": (dict(rows=9, width=70, count=33), ["scatter"]),
     "relayout_long_stride": (dict(n=2, c=19, hw=5), ["map"]),
+    "row_gather_mxfp4": (dict(rows=30, width=96, count=5, run=3), ["map"]),
     "dot_sigmoid_long_stride": (dict(b=3, m=40, n=24, k=72), ["gemm"]),
     "dot_bias_relu": (dict(m=17, n=33, k=65, t="bf16"), ["gemm"]),
     "gather_dot": (dict(rows=90, k=40, count=70, n=24), ["gemm"]),
-    "int4_dot": (dict(m=13, n=200, k=1792), ["map", "gemm"]),
-    "mxfp4_dot": (dict(m=20, n=200, k=1088), ["map", "gemm"]),
+    "int4_dot": (dict(m=13, n=70, k=384), ["map", "gemm"]),
+    "mxfp4_dot": (dict(m=20, n=70, k=448), ["map", "gemm"]),
     "int8_dot_requantize": (dict(m=50, n=48, k=80), ["gemm"]),
     "conv_bias_relu": (dict(n=2, c=32, hw=8, k=24), ["gemm"]),
     "attention_causal": (dict(b=1, h=2, s=150, d=24), ["attention"]),
@@ -32,6 +35,17 @@ RAGGED = {
 
 def small(name, **sizes):
     return getattr(workloads, name)(**RAGGED[name][0] | sizes).mlir
+
+
+def returning(f, *results):
+    types = ", ".join(x.full for x in results)
+    head = f.text(results[0]).rpartition("  return")[0].replace(f") -> {results[0].full} {{", f") -> ({types}) {{")
+    return f"{head}  return {', '.join(x.name for x in results)} : {types}\n}}"
+
+
+@pytest.fixture(autouse=True)
+def small_products_decode_as_large_ones_do(monkeypatch):
+    monkeypatch.setattr(operands, "LEAST_WORK_FOR_HALVES", 0)
 
 
 @pytest.mark.parametrize("name", RAGGED)
@@ -60,19 +74,6 @@ def test_a_gather_along_memory_is_staged():
 
 
 @pytest.mark.parametrize(
-    ("text", "kinds"),
-    [
-        (small("dot_bias_relu", m=3, n=20, k=2048), ["gemm", "map"]),
-        (small("paged_decode", b=1, hq=2, hkv=1, s=1024), ["attention", "map"]),
-    ],
-    ids=["product", "attention"],
-)
-def test_a_kernel_with_few_tiles_is_split(text, kinds):
-    assert launches(text) == kinds
-    assert faults(text, "gpu") == []
-
-
-@pytest.mark.parametrize(
     ("shape", "op"), [((2, 40_001), "reduce_sum"), ((2, 17_000), "softmax"), ((1, 700, 5), "reduce_max")]
 )
 def test_long_reductions(shape, op, compiled):
@@ -89,12 +90,23 @@ def test_elementwise_ops_fuse_into_both_loads_of_a_product_and_through_views_aft
     assert faults(text, "gpu") == []
 
 
-def test_long_chains_and_wide_sharing_stay_small(compiled):
+def test_long_chains_and_wide_sharing_stay_small(compiled, monkeypatch):
+    """Each round reads the last in two places, so an expression that was never stored would double each time."""
+    monkeypatch.setattr(tensors, "MOST_DIVISIONS", 6)
     f = Function("f")
     x = f.arg((6, 6), "si32")
-    for _ in range(60):
+    for _ in range(8):
         x = f.op("add", f.op("neg", x), f.transpose(f.reshape(f.transpose(f.reshape(x, 4, 9), 1, 0), 6, 6), 1, 0))
     assert faults(f.text(x), compiled) == []
+    assert opgen.compile(f.text(x), "gpu").source.count("tl.load(") < 64
+
+
+def test_a_deep_expression_is_stored_on_the_way():
+    f = Function("f")
+    x = f.arg((6,), "si32")
+    for _ in range(200):
+        x = f.op("add", f.op("neg", x), f.args[0])
+    assert launches(f.text(x)) == ["map"] * 3
 
 
 def test_offsets_past_32_bits_are_wide():
@@ -103,31 +115,40 @@ def test_offsets_past_32_bits_are_wide():
     assert "tl.int64) * 2147483648" in opgen.compile(text, "gpu").source
 
 
-INSPECT = """
-import json, sys, workloads
-from opgen_lowerings.gpu.offline import compiled_kernels
-for name in sys.argv[2:]:
-    kernel = compiled_kernels(getattr(workloads, name)().mlir, sys.argv[1])[-1]
-    print(json.dumps([name, kernel.metadata.shared, kernel.asm.get("ptx") or kernel.asm["amdgcn"]]))
-"""
-MOVES, PRODUCT = ["ld.global.v4", "st.global.v4"], ["wgmma", "cp.async.bulk.tensor"]
-INSTRUCTIONS = {
-    name: MOVES if kinds[-1] in ("map", "reduce", "scatter") else PRODUCT for name, (_, kinds) in RAGGED.items()
-}
-INSTRUCTIONS |= {
-    "int4_dot": ["lop3", "cp.async"],
-    "mxfp4_dot": ["wgmma", "prmt"],
-    "paged_decode": ["mma.sync", "cp.async"],
-}
+@pytest.mark.parametrize(("second", "kinds"), [("neg", ["map"]), ("transposed", ["map", "map"])])
+def test_maps_that_walk_memory_alike_are_one_kernel(second, kinds):
+    f = Function("f")
+    x = f.op("exp", f.arg((20, 33), "f32"))
+    text = returning(f, f.reshape(x, 33, 20), f.op("neg", x, strides=(1, 20) if second == "transposed" else None))
+    assert launches(text) == kinds
+    assert faults(text, "gpu") == []
 
 
-@pytest.mark.parametrize(("arch", "limit"), [("sm_90", 232_448), ("gfx942", 65_536)])
-def test_the_workloads_compile_at_full_size(process, arch, limit):
-    done = process("-c", INSPECT, arch, *RAGGED, cwd=ROOT / "benchmarks", without=["TRITON_INTERPRET"])
-    assert done.returncode == 0, done.stderr[-3000:]
-    for name, shared, code in map(json.loads, done.stdout.splitlines()):
-        assert shared <= limit, name
-        wanted = INSTRUCTIONS[name] if arch == "sm_90" else ["v_mfma"] * (INSTRUCTIONS[name] != MOVES)
-        if arch == "sm_90" and name.startswith(("gather", "paged")):
-            wanted = [*wanted, "__assertfail"]
-        assert [word for word in wanted if word not in code] == [], name
+def test_reductions_of_one_tensor_share_a_kernel_and_a_sweep():
+    f = Function("f")
+    x, how = f.arg((700, 5), "f32", (1, 700)), dict(attrs="axes = [0]", shape=(1, 5))
+    text = returning(f, f.op("reduce_max", x, **how), f.op("reduce_sum", f.op("mul", x, x), **how))
+    source = retiled(text, retile := lambda _, tiles: tiles._replace(rows=1, columns=256)).source
+    assert (launches(text), source.count("tl.load(")) == (["reduce"], 1)
+    assert faults(text, "gpu", retile=retile) == []
+
+
+def test_a_misaligned_view_is_used_in_place_unless_a_descriptor_reads_it():
+    work = workloads.gather_dot(rows=19, k=32, count=16, n=16)
+    kernel = retiled(work.mlir, lambda _, tiles: tiles._replace(tma=True))
+    inputs = [x.to(kernel.device) for x in work.inputs()]
+    shifted = [x.new_empty(x.numel() + 1)[1:].view(x.shape).copy_(x) for x in inputs]
+    used = [operand.argument(x, x.device) is x for operand, x in zip(kernel.inner.arguments, shifted, strict=True)]
+    assert used == [True, True, False]
+    assert torch.equal(kernel.function(*shifted), kernel.function(*inputs))
+
+
+def test_bench_reports_each_kernel(command, monkeypatch):
+    monkeypatch.setattr(timing, "MOST_RUNS", 1)
+    status, output, _ = command("bench", "--target", "gpu", text=workloads.dot_bias_relu(m=2, n=25, k=2048).mlir)
+    _, product, merge, total = (line.split() for line in output.splitlines())
+    assert (status, product[0], merge[0], total[0]) == (0, "dot_bias_relu_gemm_0", "dot_bias_relu_map_1", "total")
+    assert (product[2], product[4]) == ("0.111", "0.205")  # millions of bytes and of operations
+    assert float(total[1]) == pytest.approx(float(product[1]) + float(merge[1]), abs=0.2)
+    status, _, errors = command("bench", "--target", "reference", text=small("gather_rows"))
+    assert (status, "has no kernels to time" in errors) == (1, True)

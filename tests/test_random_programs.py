@@ -1,5 +1,7 @@
 """Seeded random programs, drawn from the specs, on the text layer and on every target."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -16,10 +18,12 @@ ANCHORS = (
 pytestmark = pytest.mark.filterwarnings("ignore:.*out_lens")
 
 
+@cache
 def program(seed):
     return programs().function(seed, 1 + seed % 5, ANCHORS.split() if seed % 2 else None)
 
 
+@cache
 def has_valid_indices(text):
     """An index that the program computes, rather than takes, may be out of range."""
     reference = opgen.compile(text, "reference")
@@ -31,7 +35,7 @@ def has_valid_indices(text):
 
 
 def test_a_seed_gives_one_program_and_seeds_cover_every_op():
-    assert program(7) == program(7)
+    assert program(7) == program.__wrapped__(7)
     text = "".join(map(program, range(0, 300, 2)))
     assert [op for op in programs().subjects if f"migraphx.{op}" not in text] == []
 

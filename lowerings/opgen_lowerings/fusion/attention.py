@@ -12,7 +12,7 @@ from math import inf
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import refined
 from opgen_lowerings.fusion.expr import Buffer, Expr, loads, nodes
-from opgen_lowerings.fusion.kernels import Kernel, Store, axis
+from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import relaxed, substitute
 from opgen_lowerings.fusion.scalars import TRUE, const, hole, make, negated, value_of
 
@@ -40,7 +40,8 @@ def with_reductions(gemm: Kernel, producers: Producers) -> dict[Expr, Expr]:
                 found[load] = substitute(
                     [store.value], {**rows, **index.spread(gemm.counter("k"), producer.axes["columns"])}
                 )[0]
-    return found
+    # A sum over a very long row is a kernel of its own, which loads the maximum.
+    return dict(zip(found, substitute(found.values(), found), strict=True))
 
 
 def unguarded(x: Expr, bad: float, good: float) -> Expr:
@@ -87,36 +88,46 @@ def without_masks(score: Expr) -> tuple[Expr, list[Expr]]:
     return score, keeps
 
 
-def recognise(gemm: Kernel, producers: Producers) -> Kernel | None:
+def first_product(gemm: Kernel, score: Expr, producers: Producers) -> tuple[Expr, Expr, Expr, Expr] | None:
+    """If `score`, in the left operand of `gemm`, reads one other product: that product's factor for each row and its
+    factor for each key, the score in terms of their product, and the variable that it sums over."""
+    products = [load for load in loads([score]) if load.attr in producers and producers[load.attr].kind == "gemm"]
+    if len(products) != 1 or len(products[0].args) > 1:
+        return None
+    first, store = producers[products[0].attr], stored_by(producers[products[0].attr], products[0].attr)
+    if (position := index.inverse(store.offset, store.buffer.size, products[0].args[0])) is None:
+        return None
+    depth = index.var("depth", first.extent("k"))
+    *factors, value = substitute(
+        [*first.operands.values(), store.value], {**position, **index.spread(depth, first.axes["k"])}
+    )
+    for q, k in (factors, factors[::-1]):
+        if not (q.vars & set(gemm.axes["k"]) or k.vars & set(gemm.axes["m"])):
+            return q, k, substitute([score], {products[0]: value})[0], depth
+    return None
+
+
+def sweep_axes(gemm: Kernel, depth: Expr) -> dict[str, Axis]:
+    return {name: gemm.axes[name] for name in ("batch", "m", "n")} | {"keys": gemm.axes["k"], "depth": axis(depth)}
+
+
+def recognise(gemm: Kernel, producers: Producers, widest_head: int) -> Kernel | None:
     """`gemm` as an attention kernel, if it is one."""
     gemm = refined(gemm)
     reductions = with_reductions(gemm, producers)
-    if not reductions or gemm.extent("n") > WIDEST_HEAD:
+    if not reductions or gemm.extent("n") > widest_head:
         return None
     *inlined, probability = relaxed([*reductions.values(), *substitute([gemm.operands["a"]], reductions)])
     if not (found := softmax_of(probability)):
         return None
     score, top, total, zero_if_masked = found
-    products = [load for load in loads([score]) if load.attr in producers and producers[load.attr].kind == "gemm"]
-    if (
-        len(products) != 1
-        or len(products[0].args) > 1
-        or score.type != "f32"
-        or any(n.op == "reduce" for n in nodes([score]))
-    ):
+    if score.type != "f32" or any(node.op == "reduce" for node in nodes([score])):
         return None
-    first, store = producers[products[0].attr], stored_by(producers[products[0].attr], products[0].attr)
-    position = index.inverse(store.offset, store.buffer.size, products[0].args[0])
-    if position is None or first.extent("k") > WIDEST_HEAD:
+    if not (product := first_product(gemm, score, producers)) or product[-1].extent > widest_head:
         return None
-    depth = index.var("depth", first.extent("k"))
-    q, k, value = substitute(
-        [*first.operands.values(), store.value], {**position, **index.spread(depth, first.axes["k"])}
-    )
-    if q.vars & set(gemm.axes["k"]) or k.vars & set(gemm.axes["m"]):
-        return None
+    q, k, score, depth = product
 
-    score, keeps = without_masks(relaxed(substitute([score], {products[0]: value}))[0])
+    score, keeps = without_masks(relaxed([score])[0])
     rows = (*gemm.axes["batch"], *gemm.axes["m"])
     statistics = {top: hole("maximum", "f32", *rows), total: hole("total", "f32", *rows)}
     kept = [
@@ -131,12 +142,6 @@ def recognise(gemm: Kernel, producers: Producers) -> Kernel | None:
         "score": score,
         "zero_if_masked": TRUE if zero_if_masked else negated(TRUE),
     }
-    axes = {
-        "batch": gemm.axes["batch"],
-        "m": gemm.axes["m"],
-        "n": gemm.axes["n"],
-        "keys": gemm.axes["k"],
-        "depth": axis(depth),
-    }
+    operands |= {f"keep_{i}": keep for i, keep in enumerate(keeps)}
     stores = (*gemm.stores, *(store for store in kept if not any(node.op == "reduce" for node in nodes([store.value]))))
-    return Kernel("attention", axes, stores, operands | {f"keep_{i}": keep for i, keep in enumerate(keeps)})
+    return Kernel("attention", sweep_axes(gemm, depth), stores, operands)

@@ -95,4 +95,4 @@ def loads(roots: Iterable[Expr]) -> list[Expr]:
 
 
 def size_in_bytes(type_: str) -> int:
-    return max(1, WIDTHS[type_] // 8)
+    return max(1, WIDTHS.get(type_, 8) // 8)

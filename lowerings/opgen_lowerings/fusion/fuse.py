@@ -8,7 +8,7 @@ from opgen.execution.layout import Signature
 from opgen.runtime.mlir import ir
 from opgen_lowerings.conversion import Bridges, convert_function
 from opgen_lowerings.fusion import index
-from opgen_lowerings.fusion.attention import recognise
+from opgen_lowerings.fusion.attention import WIDEST_HEAD, recognise
 from opgen_lowerings.fusion.axes import refined
 from opgen_lowerings.fusion.expr import Buffer, Expr, loads, nodes
 from opgen_lowerings.fusion.kernels import Kernel, Plan, Store
@@ -51,8 +51,8 @@ def absorbed(producer: Kernel, consumer: Kernel) -> Kernel | None:
 
 
 class Fuser:
-    def __init__(self, builder: Reader, fuses_attention: bool) -> None:
-        self.builder, self.fuses_attention = builder, fuses_attention
+    def __init__(self, builder: Reader, widest_head: int) -> None:
+        self.builder, self.widest_head = builder, widest_head
         self.kernels: list[Kernel] = []
         self.positions: dict[Buffer, int] = {}
         """Of the last kernel that writes each buffer."""
@@ -65,7 +65,7 @@ class Fuser:
         latest = max((self.positions[buffer] for buffer in kernel.reads if buffer in self.positions), default=None)
         if latest is not None and kernel.kind == "gemm":
             producers = {buffer: self.kernels[at] for buffer, at in self.positions.items()}
-            kernel = (self.fuses_attention and recognise(kernel, producers)) or self.with_stored_operands(kernel)
+            kernel = recognise(kernel, producers, self.widest_head) or self.with_stored_operands(kernel)
         elif latest is not None and kernel.kind in ("map", "reduce") and not kernel.stores[0].keeps_maximum:
             producer = self.kernels[latest]
             if producer.kind != "map" and (merged := absorbed(producer, kernel)):
@@ -104,11 +104,11 @@ def live(kernels: list[Kernel]) -> list[Kernel]:
     return kept[::-1]
 
 
-def plan(function: ir.OpView, signature: Signature, fuses_attention: bool) -> Plan:
+def plan(function: ir.OpView, signature: Signature, fuses_attention: bool, widest_head: int = WIDEST_HEAD) -> Plan:
     scratch, reader = ir.Module.create(), Reader()
     with ir.InsertionPoint(scratch.body):
         lowered = convert_function(function, ToLinalg(RockAnchors()), Bridges())
-    unfused, fuser = reader.read(lowered, signature), Fuser(reader, fuses_attention)
+    unfused, fuser = reader.read(lowered, signature), Fuser(reader, widest_head if fuses_attention else 0)
     for kernel in unfused.kernels:
         fuser.add(kernel)
     return replace(unfused, kernels=tuple(live(fuser.kernels)))

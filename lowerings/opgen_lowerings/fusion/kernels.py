@@ -6,9 +6,10 @@ reduce     rows, columns                                              (its store
 gemm       batch, m, n, k                a, b                         product
 scatter    rows, line, updates           data, index, update          element
 attention  batch, m, n, keys, depth      q, k, v, score, keep_*, ...  product, maximum, total; `score` uses product too
+chain      batch, m, n, keys, depth      q, k, v, score               product, as in attention but with no softmax
 check      rows                          holds, value
 
-An axis is a tuple of variables that count together, row-major.
+An axis is a tuple of variables that count together, row-major. Only `joins` makes chains, and `plan` does not call it.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ class Store(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    kind: Literal["map", "reduce", "gemm", "scatter", "attention", "check"]
+    kind: Literal["map", "reduce", "gemm", "scatter", "attention", "chain", "check"]
     axes: dict[str, Axis]
     stores: tuple[Store, ...] = ()
     operands: dict[str, Expr] = field(default_factory=dict)
@@ -64,6 +65,11 @@ class Kernel:
 
     def with_operands(self, **operands: Expr) -> Kernel:
         return replace(self, operands=self.operands | operands)
+
+    def transposed(self) -> Kernel:
+        """The same product, with its operands' places exchanged."""
+        axes = self.axes | {"m": self.axes["n"], "n": self.axes["m"]}
+        return replace(self, axes=axes, operands={"a": self.operands["b"], "b": self.operands["a"]})
 
     def rewritten(self, change: Callable[[list[Expr]], Iterable[Expr]], **axes: Axis) -> Kernel:
         new = iter(change(self.roots))

@@ -14,6 +14,8 @@ class Architecture(NamedTuple):
     """Of a typical chip. Tile choice uses it; grids use the real number."""
     shared_bytes: int
     has_tma: bool = False
+    is_real: bool = True
+    """False for Triton's interpreter, where nothing is worth timing."""
 
     @property
     def is_nvidia(self) -> bool:

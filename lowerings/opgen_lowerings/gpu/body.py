@@ -15,8 +15,8 @@ from opgen_lowerings.fusion.scalars import TRUE, both, const, guard_of, select
 from opgen_lowerings.gpu import descriptors, spelling
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.descriptors import Descriptor
-from opgen_lowerings.gpu.shortcuts import decoded_narrow, in_words, with_shortcuts
-from opgen_lowerings.gpu.spelling import dtype, grouped
+from opgen_lowerings.gpu.shortcuts import decoded_narrow, in_words, with_shortcuts, without_fp8
+from opgen_lowerings.gpu.spelling import FP8, dtype, grouped
 from opgen_lowerings.gpu.tiling import Placement, placed
 
 LONGEST_INLINE = 56
@@ -39,6 +39,8 @@ class Body:
         self.counts: Counter[str] = Counter()
         self.directions: dict[Expr, frozenset[int]] = {}
         """The dimensions that each value varies along."""
+        self.is_flat = False
+        """Whether blocks have only their second dimension."""
         self.parameters: dict[Buffer | Descriptor, str] = {}
         self.special: dict[Expr, Callable[[], str]] = {}
         """Nodes that the kernel writes in a way of its own."""
@@ -48,7 +50,8 @@ class Body:
         )
         self.precision = "short" if widest == 2 else "full"
         self.summary = ""
-        self.programs, self.per_processor = 1, 0
+        self.programs = 1
+        self.read_in_words: set[Buffer] = set()
         self.options: dict[str, int] = {}
 
     def line(self, *lines: str) -> None:
@@ -92,7 +95,7 @@ class Body:
 
     def along(self, root: Expr) -> frozenset[int]:
         for node in nodes([root], self.directions):
-            is_block = node.op == "hole" or node in self.special
+            is_block = (node.op == "hole" and not self.is_flat) or node in self.special
             self.directions[node] = (
                 BOTH if is_block else frozenset().union(*(self.directions[arg] for arg in node.args))
             )
@@ -136,7 +139,8 @@ class Body:
         text, own = self.names[node], self.along(node)
         if node.type == "i1" and within and not own:
             return f"truth({text})"
-        return f"{grouped(text)}[{'None, :' if 1 in own else ':, None'}]" if len(own) == 1 < len(within) else text
+        is_short = len(own) == 1 < len(within) and not self.is_flat
+        return f"{grouped(text)}[{'None, :' if 1 in own else ':, None'}]" if is_short else text
 
     def hoist(self, roots: Iterable[Expr]) -> None:
         """Ahead of a loop: do the loads that do not depend on it. Triton moves the arithmetic itself."""
@@ -152,6 +156,7 @@ class Body:
         self, buffer: Buffer, offset: Expr, guard: Expr = TRUE, words: bool = False, within: frozenset[int] = BOTH
     ) -> str:
         name = self.parameters.setdefault(buffer, buffer.name) + ".to(tl.pointer_type(tl.int32))" * words
+        self.read_in_words |= {buffer} if words else set()
         address = name if offset is index.number(0) else f"{name} + {grouped(self.value(offset, within))}"
         if self.along(guard) - self.along(offset):
             address += f" + 0 * {grouped(self.value(guard, within))}.to(tl.int32)"
@@ -215,12 +220,15 @@ class Body:
 
     def block_of(self, value: Expr, placements: Sequence[Placement]) -> str:
         """A value with the whole shape of the last two placements."""
-        text, shape = self.value(value), tuple(placement.tiling.block for placement in placements[-2:])
-        is_whole = all(placement.lane in value.vars for placement in placements[-2:])
+        sides = placements[-1 if self.is_flat else -2 :]
+        text, shape = self.value(value), tuple(placement.tiling.block for placement in sides)
+        is_whole = all(placement.lane in value.vars for placement in sides)
         return text if is_whole else f"tl.broadcast_to({text}, {shape})"
 
     def factor(self, value: Expr, placements: Sequence[Placement], summed: Placement, fast: bool) -> str:
         """An operand of a product, with zeros in the lanes of `summed` that are outside its axis."""
+        fp8 = value.type if value.type in FP8 else ""
+        value = without_fp8(value)
         if (
             fast
             and value.op == "load"
@@ -232,20 +240,30 @@ class Body:
                 for v, b in zip(summed.tiling.variables, summed.tiling.blocks, strict=True)
                 if b > 1
             ):
-                name, at = self.box(found, placements)
+                name, at = self.box(found._replace(type=fp8), placements)
                 shape = [placement.tiling.block for placement in placements[-2:]][:: -1 if found.transposed else 1]
                 return (
                     f"{name}.load({at})" + f".reshape({shape})" * (len(found.dimensions) > 2) + ".T" * found.transposed
                 )
         [tile] = placed([value], placements)
         if (narrow := decoded_narrow(tile)) is not tile:
-            [tile] = in_words([narrow], summed.lane)
+            [tile] = in_words([narrow], summed)
         [tile] = self.lowered([tile])
-        return self.block_of(select(summed.inside, tile, const(0, tile.type)), placements)
+        text = self.block_of(select(summed.inside, tile, const(0, tile.type)), placements)
+        return f"as_fp8({text}, {int(fp8 == 'f8E5M2')})" if fp8 else text
 
-    def store(self, store: Store, placements: Sequence[Placement], fast: bool = False, only: Expr = TRUE) -> None:
-        """`only` masks the store further. With `fast`, it goes by descriptor if it can."""
-        offset, value = self.prepared([store.offset, store.value], placements)
+    def store(
+        self,
+        store: Store,
+        placements: Sequence[Placement],
+        fast: bool = False,
+        only: Expr = TRUE,
+        words: bool = False,
+    ) -> None:
+        """`only` masks the store further. With `fast`, it goes by descriptor if it can. With `words`, loads that
+        move little along the last placement load whole words."""
+        roots = placed([store.offset, store.value], placements)
+        offset, value = self.lowered(in_words(roots, placements[-1], only_varied=True) if words else roots)
         found = self.descriptor(store.buffer, store.offset, TRUE, placements) if fast else None
         if found and found.dimensions[-1].extent * size_in_bytes(store.buffer.type) % descriptors.ALIGNMENT == 0:
             block = grouped(self.block_of(value, placements)) + ".T" * found.transposed
@@ -262,6 +280,9 @@ class Body:
         call = 'tl.atomic_max({}, sem="relaxed")' if store.keeps_maximum else "tl.store({})"
         return self.line(call.format(", ".join(arguments)))
 
-    def dot(self, a: str, b: str, total: str, type_: str) -> str:
-        options = {"f32": ', input_precision="ieee"', "i8": ", out_dtype=tl.int32"}.get(type_, "")
-        return f"{'dot_bf16' if type_ == 'bf16' else 'tl.dot'}({a}, {b}, {total}{options})"
+    def dot(self, a: str, b: str, total: str, type_: str, in_parts: bool = False) -> str:
+        """`in_parts` multiplies f32 on the matrix unit."""
+        if type_ == "f32" and not in_parts:
+            return f'tl.dot({a}, {b}, {total}, input_precision="ieee")'
+        function = "tl.dot" if type_ == "f16" else "dot_fp8" if type_ in FP8 else f"dot_{type_}"
+        return f"{function}({a}, {b}, {total})"

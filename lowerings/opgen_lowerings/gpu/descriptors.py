@@ -26,6 +26,8 @@ class Descriptor(NamedTuple):
     dimensions: tuple[Dimension, ...]
     transposed: bool
     """Whether memory runs along the tile's first dimension."""
+    type: str = ""
+    """Of the elements, if they are 8-bit floats that the buffer holds as bytes."""
 
 
 def padded_coordinates(guard: Expr) -> list[tuple[Expr, int]] | None:

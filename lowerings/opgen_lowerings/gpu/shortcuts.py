@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import WIDTHS, Expr, nodes, size_in_bytes
 from opgen_lowerings.fusion.numerics import SCALE, op
-from opgen_lowerings.fusion.rewrite import rebuilt, rewrite, stepped
-from opgen_lowerings.fusion.scalars import const, make, select, value_of
+from opgen_lowerings.fusion.rewrite import rebuilt, rewrite, stepped, substitute
+from opgen_lowerings.fusion.scalars import TRUE, both, conjuncts, const, guard_of, less, make, select, value_of
+from opgen_lowerings.gpu.spelling import FP8
+from opgen_lowerings.gpu.tiling import Placement
 
 ROUNDER = 1.5 * 2**23
 """Adding this leaves a small number, rounded to even, in the low bits of an f32."""
@@ -57,26 +59,49 @@ def narrowed(x: Expr, type_: str) -> Expr | None:
 
 def decoded_narrow(operand: Expr) -> Expr:
     """An operand of a product, with its 4-bit data decoded and scaled in pairs of 16-bit floats."""
+    if operand.op == "select":
+        return rebuilt(operand, [operand.args[0], *map(decoded_narrow, operand.args[1:])])
     found = narrowed(operand.args[0], operand.type) if operand.op == "truncf" and WIDTHS[operand.type] == 16 else None
     return found if found and any(node.op == "call" and node.attr[1] for node in nodes([found])) else operand
 
 
-def in_words(roots: Iterable[Expr], lane: Expr) -> list[Expr]:
-    """Read scales as whole words, where one word serves all of `lane`: only loads of 4 bytes or more are prefetched."""
+def fp8_in(operand: Expr) -> Expr | None:
+    """An operand of a product as an 8-bit float, if it only decodes one that the matrix unit knows."""
+    decoded = operand.args[0] if operand.op == "truncf" and operand.type == "bf16" else operand
+    return Expr("bitcast", decoded.attr, decoded.args) if decoded.op == "decode" and decoded.attr in FP8 else None
+
+
+def without_fp8(operand: Expr) -> Expr:
+    """Its bytes, if it is an 8-bit float."""
+    return operand.args[0] if operand.type in FP8 else operand
+
+
+def in_words(roots: Iterable[Expr], lanes: Placement, only_varied: bool = False) -> list[Expr]:
+    """Read narrow elements as whole words, where one word or two serve all the `lanes`: each is then loaded once, and
+    only loads of 4 bytes or more are prefetched. Lanes outside their axis get garbage. `only_varied` leaves the loads
+    that are the same in each lane."""
+    lane, ignored = lanes.lane, conjuncts(lanes.inside)
 
     def change(node: Expr, args: list[Expr]) -> Expr | None:
-        if (
-            node.op != "load"
-            or (count := 4 // size_in_bytes(node.type)) < 2
-            or node.attr.size % count
-            or node.type == "i1"
-        ):
+        count = 4 // size_in_bytes(node.type) if node.op == "load" and node.type != "i1" else 0
+        if count < 2 or node.attr.size % count or (only_varied and lane not in args[0].vars):
             return None
-        word, bits = index.div(args[0], count), WIDTHS[node.type]
-        if lane in word.vars or not word.vars:
+        offset, bits = args[0], WIDTHS[node.type]
+        [first] = substitute([offset], {lane: index.number(0)})
+        start, step = index.div(first, count), index.add(offset, first, -1)
+        if step.low < 0 or step.high >= count or not start.vars:
             return None
-        shift = make("index_cast", "i32", index.linear([(index.mod(args[0], count), bits)]))
-        held = make("trunci", f"i{bits}", op("shrsi", Expr("load_word", "i32", [word, *args[1:]], node.attr), shift))
+        guard = both(*(test for test in conjuncts(guard_of(rebuilt(node, args))) if test not in ignored))
+
+        def word(at: Expr, inside: Expr) -> Expr:
+            return Expr("load_word", "i32", [at] if inside is TRUE else [at, inside], node.attr)
+
+        whole, place = word(start, guard), index.add(index.mod(first, count), step)
+        if place.high >= count:
+            following = word(index.add(start, 1), both(guard, less(start, node.attr.size // count - 1)))
+            whole = select(less(place, count), whole, following)
+        shift = make("index_cast", "i32", index.linear([(index.mod(place, count), bits)]))
+        held = make("trunci", f"i{bits}", op("shrsi", whole, shift))
         return held if held.type == node.type else make("bitcast", node.type, held)
 
     return rewrite(roots, change)

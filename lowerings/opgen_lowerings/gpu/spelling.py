@@ -10,6 +10,8 @@ from opgen_lowerings.fusion.scalars import is_float, value_of
 
 TYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 TYPES |= {f"i{width}": f"int{width}" for width in (1, 8, 16, 32, 64)}
+FP8 = {"f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2"}
+"""The 8-bit floats that NVIDIA's matrix units take, with their names in torch."""
 INFIX = {
     "addf": "+", "subf": "-", "mulf": "*", "divf": "/", "addi": "+", "subi": "-", "muli": "*", "divsi": "//",
     "andi": "&", "ori": "|", "xori": "^", "shli": "<<", "shrsi": ">>",

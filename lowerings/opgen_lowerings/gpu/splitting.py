@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from math import inf
@@ -12,30 +12,54 @@ from opgen_lowerings.fusion.expr import Buffer, Expr, nodes
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store
 from opgen_lowerings.fusion.numerics import op
 from opgen_lowerings.fusion.rewrite import guarded, substitute
-from opgen_lowerings.fusion.scalars import TRUE, const, hole, identity, is_float, less, load, make, select
+from opgen_lowerings.fusion.scalars import TRUE, const, hole, identity, less, load, make, select
 from opgen_lowerings.fusion.scalars import reduce as reduction
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.kernels import attention, gemm
-from opgen_lowerings.gpu.operands import with_cheap_operands
+from opgen_lowerings.gpu.shortcuts import without_fp8
 from opgen_lowerings.gpu.tiling import ceil_div, power_above
 
-MOST_PARTS = 16
+MOST_PARTS = 32
 
 
-def parts_for(tiles: int, extent: int, shortest: int, architecture: Architecture) -> int:
-    """Into how many equal parts to cut `extent`, each a multiple of 64 and at least `shortest`."""
-    fits = [n for n in range(1, MOST_PARTS + 1) if extent % (64 * n) == 0 and extent >= shortest * n]
-    return max(
-        [n for n in fits if tiles * n <= 2 * architecture.processors and 2 * tiles <= architecture.processors],
-        default=1,
-    )
+def part_length(extent: int, parts: int) -> int:
+    return 64 * ceil_div(extent, 64 * parts)
+
+
+def parts_for(tiles: int, extent: int, shortest: int, architecture: Architecture) -> list[int]:
+    """Into how many parts to cut `extent`: the best guess, and then its neighbours that are worth timing. Equal parts
+    need no masks, so they are preferred."""
+    cuts = [n for n in range(2, MOST_PARTS + 1) if shortest * n <= extent > (n - 1) * part_length(extent, n)]
+    processors = architecture.processors
+
+    def most(limit: int) -> int:
+        fitting = [1, *(n for n in cuts if n <= limit)]
+        return max((n for n in fitting if extent % (64 * n) == 0 and 2 * n > fitting[-1]), default=fitting[-1])
+
+    guess = most(2 * processors // tiles) if 2 * tiles <= processors and extent >= 4 * shortest else 1
+    return list(dict.fromkeys([guess, most(2 * guess) if tiles * guess <= 4 * processors else guess, most(guess // 2)]))
 
 
 def cut(kernel: Kernel, name: str, parts: int) -> tuple[Kernel, Expr]:
-    """With a new outermost batch variable, which counts the parts of the axis `name`."""
-    part, within = index.var("part", parts), index.var("within", kernel.extent(name) // parts)
-    mapping = index.spread(index.together([part, within]), kernel.axes[name])
-    return kernel.substituted(mapping, **{name: (within,), "batch": (part, *kernel.axes["batch"])}), part
+    """With a new outermost batch variable, which counts the parts of the axis `name`. The last may be short."""
+    extent = kernel.extent(name)
+    part, within = index.var("part", parts), index.var("within", part_length(extent, parts))
+    place = index.together([part, within])
+    axes = {name: (within,), "batch": (part, *kernel.axes["batch"])}
+    kernel = kernel.substituted(index.spread(place, kernel.axes[name]), **axes)
+    if (inside := less(place, extent)) is TRUE:
+        return kernel, part
+
+    def padded(operand: Expr) -> Expr:
+        value = without_fp8(operand)
+        return substitute([operand], {value: select(inside, guarded(value, inside), const(0, value.type))})[0]
+
+    operands = {
+        key: padded(x) if key in ("a", "b", "k", "v") or kernel.kind == "chain" else guarded(x, inside)
+        for key, x in kernel.operands.items()
+        if within in x.vars
+    }
+    return kernel.with_operands(**operands, **{"keep_part": inside} if kernel.kind == "attention" else {}), part
 
 
 def partials(name: str, value: Expr, part: Expr, position: Axis, owner: Kernel) -> tuple[Store, list[Expr]]:
@@ -61,22 +85,15 @@ def finishing(kernel: Kernel, values: dict[str, Expr]) -> list[Kernel]:
     return [Kernel("map", {"rows": rows}, tuple(stores)) for rows, stores in groups.items()]
 
 
-def split_gemm(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
-    kernel = gemm.prepare(kernel)
-    tiles = kernel.extent("batch") * ceil_div(kernel.extent("m"), 64) * ceil_div(kernel.extent("n"), 64)
-    if (parts := parts_for(tiles, kernel.extent("k"), 512, architecture)) == 1 or kernel.extent("k") < 2048:
-        return [kernel]
-    position, (first, part) = (*kernel.axes["batch"], *kernel.axes["m"], *kernel.axes["n"]), cut(kernel, "k", parts)
-    sums = "f32" if is_float(kernel.operands["a"].type) else "i32"
+def split_gemm(kernel: Kernel, parts: int) -> list[Kernel]:
+    summed, factor = ("k", "b") if kernel.kind == "gemm" else ("keys", "v")
+    position, (first, part) = (*kernel.axes["batch"], *kernel.axes["m"], *kernel.axes["n"]), cut(kernel, summed, parts)
+    sums = gemm.sums_of(kernel.operands[factor].type)
     store, loaded = partials("product", hole("product", sums, part, *position), part, position, kernel)
     return [replace(first, stores=(store,)), *finishing(kernel, {"product": folded(f"add{sums[0]}", loaded)})]
 
 
-def split_attention(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
-    kernel = attention.prepare(kernel)
-    tiles = kernel.extent("batch") * ceil_div(kernel.extent("m"), 64)
-    if (parts := parts_for(tiles, kernel.extent("keys"), 256, architecture)) == 1 or kernel.extent("keys") < 1024:
-        return [kernel]
+def split_attention(kernel: Kernel, parts: int) -> list[Kernel]:
     rows, (first, part) = (*kernel.axes["batch"], *kernel.axes["m"]), cut(kernel, "keys", parts)
     shapes = {"product": (*rows, *kernel.axes["n"]), "maximum": rows, "total": rows}
     stores, (products, tops, totals) = zip(
@@ -112,7 +129,7 @@ def split_reduction(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
         or any(s.offset.vars - set(rows) for s in kernel.stores)
     ):
         return [kernel]
-    part, within = index.var("part", parts), index.var("within", 64 * ceil_div(columns, 64 * parts))
+    part, within = index.var("part", parts), index.var("within", part_length(columns, parts))
     column = index.together([part, within])
     inside, stores, joins = less(column, columns), [], {}
     for i, node in enumerate(found):
@@ -126,13 +143,17 @@ def split_reduction(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
     ]
 
 
-SPLITS: dict[str, Callable[[Kernel, Architecture], list[Kernel]]] = {
-    "gemm": split_gemm,
-    "attention": split_attention,
-    "reduce": split_reduction,
-}
-
-
-def for_occupancy(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
-    *before, kernel = with_cheap_operands(kernel) if kernel.kind == "gemm" else [kernel]
-    return [*before, *(SPLITS[kernel.kind](kernel, architecture) if kernel.kind in SPLITS else [kernel])]
+def splits(kernel: Kernel, architecture: Architecture) -> Iterator[list[Kernel]]:
+    """Ways to do a kernel's work, the best guess first. In each, the first kernel does most of it."""
+    if kernel.kind == "gemm":
+        kernel, split = gemm.prepare(kernel), split_gemm
+        tiles = kernel.extent("batch") * ceil_div(kernel.extent("m"), 64) * ceil_div(kernel.extent("n"), 64)
+        counts = parts_for(tiles, kernel.extent("k"), 512, architecture)
+    elif "keys" in kernel.axes:
+        kernel, split = attention.prepare(kernel), split_gemm if kernel.kind == "chain" else split_attention
+        tiles = kernel.extent("batch") * ceil_div(kernel.extent("m"), 64)
+        counts = parts_for(tiles, kernel.extent("keys"), 256, architecture)
+    else:
+        yield split_reduction(kernel, architecture) if kernel.kind == "reduce" else [kernel]
+        return
+    yield from (split(kernel, parts) if parts > 1 else [kernel] for parts in counts)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import linecache
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,12 +17,23 @@ from numpy.lib.stride_tricks import as_strided
 from opgen.execution.arrays import bits, to_numpy, to_torch
 from opgen.execution.kernel import Kernel
 from opgen.execution.layout import Array, Layout, Signature
+from opgen.execution.timing import Timing, host_seconds
 from opgen.runtime.diagnostics import Error
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Module
 from opgen_lowerings.fusion.fuse import plan
+from opgen_lowerings.fusion.joins import with_chains, with_siblings
+from opgen_lowerings.fusion.kernels import Plan
+from opgen_lowerings.fusion.work import work
 from opgen_lowerings.gpu.architectures import Architecture, architecture
-from opgen_lowerings.gpu.module import Retile, module_text
+from opgen_lowerings.gpu.kernels import attention
+from opgen_lowerings.gpu.module import emit_module
+from opgen_lowerings.gpu.steps import Retile
+
+
+def planned(function: ir.OpView, signature: Signature) -> Plan:
+    whole = plan(function, signature, fuses_attention=True, widest_head=attention.WIDEST_HEAD)
+    return with_siblings(with_chains(whole, attention.chain_pays))
 
 
 def load(source: str) -> dict[str, Any]:
@@ -39,7 +52,7 @@ def device_and_architecture() -> tuple[str, Architecture]:
     import triton
 
     if triton.knobs.runtime.interpret:
-        return "cpu", architecture(None)._replace(processors=4)  # few and large tiles are quickest to interpret
+        return "cpu", architecture(None)._replace(processors=4, is_real=False)  # few and large tiles are quickest
     if not torch.cuda.is_available():
         raise Error.at(
             None,
@@ -55,42 +68,75 @@ def memory_of(array: Array, layout: Layout) -> Array:
     return as_strided(bits(array), (layout.span,), (array.itemsize,))
 
 
+def device_seconds(call: Callable[[], object]) -> float:
+    """The median of device-event timings, each from an empty L2 cache."""
+    from triton.testing import do_bench
+
+    return float(do_bench(call, warmup=10, rep=40, return_mode="median")) / 1e3
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """Keeps the interpreter's NumPy quiet, and gives a device's failed assertion its meaning."""
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            yield
+    except RuntimeError as fault:
+        if "device-side assert" in str(fault):
+            raise IndexError("an index is out of range: the GPU's assertion above names the op") from None
+        raise
+
+
 class GpuKernel(Kernel):
     """`source` is the emitted module. Tensors on the GPU go straight to it; other arrays are copied there and back."""
 
     def __init__(self, function: ir.OpView, signature: Signature, module: Module, retile: Retile | None = None) -> None:
         super().__init__(signature)
         self.device, chip = device_and_architecture()
-        self.source, [own] = module_text([plan(function, signature, fuses_attention=True)], chip, retile)
-        self.function = load(self.source)[own]
+        self.source, [own], self.kernels = emit_module([planned(function, signature)], chip, retile)
+        self.names = load(self.source)
+        self.function, self.inner = self.names[own], self.names[f"_{own}".upper()]
+        self.count = len(signature.arguments)
 
     def __call__(self, *values: Any, out: Any = None) -> Any:
         first = values[0] if values else out[0] if isinstance(out, tuple | list) and out else out
-        if getattr(first, "is_cuda", False) and len(values) == len(self.signature.arguments):
-            return self.function(*values, out=out)
+        if getattr(first, "is_cuda", False) and len(values) == self.count:
+            return self.inner.call(values, out)
         return super().__call__(*values, out=out)
 
-    def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
-        def upload(array: Array, layout: Layout) -> Any:
-            memory = to_torch(memory_of(array, layout).copy().view(layout.dtype)).to(self.device)
-            return memory.as_strided(layout.shape, layout.strides)
-
-        inputs = [
-            upload(array, layout.stored) for array, layout in zip(arguments, self.signature.arguments, strict=True)
+    def uploaded(self, arrays: Sequence[Array], layouts: Iterable[Layout]) -> list[Any]:
+        return [
+            to_torch(memory_of(array, layout).copy().view(layout.dtype))
+            .to(self.device)
+            .as_strided(layout.shape, layout.strides)
+            for array, layout in zip(arrays, layouts, strict=True)
         ]
-        outputs = list(map(upload, results, self.signature.results))
+
+    def timings(self, arguments: Sequence[Array], results: Sequence[Array]) -> list[Timing]:
+        """On a GPU each run starts with an empty L2 cache, and the kernels are those that tuning chose."""
+        inputs, found = self.uploaded(arguments, (layout.stored for layout in self.signature.arguments)), []
+        with running():
+            self.function(*inputs)
+            [(device, schedule)] = self.inner.schedules.items()
+            held = [operand.as_held(x) for operand, x in zip(self.inner.arguments, inputs, strict=True)]
+            memory = self.inner.trial_memory(device, held)
+            for launcher, _ in schedule.launchers:
+                call = partial(self.names["Schedule"](device, [launcher], list(memory), {}).run, list(memory.values()))
+                name = launcher.kernel.__name__
+                seconds = host_seconds(call) if self.device == "cpu" else device_seconds(call)
+                found.append(Timing(name.removeprefix("_"), seconds, *work(self.kernels[name])))
+        return found
+
+    def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
+        inputs = self.uploaded(arguments, (layout.stored for layout in self.signature.arguments))
+        outputs = self.uploaded(results, self.signature.results)
         before = [memory_of(*pair).copy() for pair in zip(results, self.signature.results, strict=True)]
-        try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                self.function(*inputs, out=outputs)
+        with running():
+            self.function(*inputs, out=outputs)
             found = [
                 to_numpy(x.as_strided((layout.span,), (1,)))
                 for x, layout in zip(outputs, self.signature.results, strict=True)
             ]
-        except RuntimeError as fault:
-            if "device-side assert" in str(fault):
-                raise IndexError("an index is out of range: the GPU's assertion above names the op") from None
-            raise
         # Whatever the kernels changed is copied back, and no more: a gap that they wrote would show.
         for array, layout, old, new in zip(results, self.signature.results, before, found, strict=True):
             np.copyto(memory_of(array, layout), bits(new), where=bits(new) != old)
@@ -100,7 +146,7 @@ class GpuTarget:
     compile = GpuKernel
 
     def source(self, functions: Sequence[tuple[ir.OpView, Signature]], module: Module, arch: str | None) -> str:
-        return module_text([plan(*function, fuses_attention=True) for function in functions], architecture(arch))[0]
+        return emit_module([planned(*function) for function in functions], architecture(arch)).source
 
 
 TARGET = GpuTarget()

@@ -3,31 +3,37 @@
 Masks that bound the key's position become the limits of the sweep. Blocks that no query of the tile sees are skipped,
 and those that all of them see whole run in a loop with no mask. Query heads that share their keys become more rows,
 so a decoding step reads the cache once. The last rows start first, since under a causal mask they take longest.
+
+A chain of two products is the same sweep, with no softmax.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from math import inf
-from typing import NamedTuple
 
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined
 from opgen_lowerings.fusion.expr import Expr, loads, nodes, size_in_bytes
 from opgen_lowerings.fusion.kernels import Kernel
-from opgen_lowerings.fusion.scalars import TRUE, both, const, is_float, select, value_of
+from opgen_lowerings.fusion.scalars import TRUE, both, const, select, value_of
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.kernels.gemm import LEAST_WORK_FOR_TMA, alike
+from opgen_lowerings.gpu.kernels.sweep import WIDEST_TILE, Sweep, Tiles, head_blocks, pieces
 from opgen_lowerings.gpu.spelling import LOG2_E, dtype, zeros
-from opgen_lowerings.gpu.tiling import Placement, Tiling, power_above
+from opgen_lowerings.gpu.tiling import ceil_div, power_above
+
+WIDEST_HEAD = 4 * WIDEST_TILE
+"""Each band of a wide head computes the scores again. Past this, it is quicker to store them."""
 
 
-class Tiles(NamedTuple):
-    m: int
-    keys: int
-    warps: int
-    stages: int
-    tma: bool = True
+def chain_pays(kernel: Kernel) -> bool:
+    """Whether it is too small for anything but launches to matter, or has rows enough to fill a GPU."""
+    tiles = kernel.extent("batch") * ceil_div(kernel.extent("m"), 64)
+    is_narrow = max(kernel.extent("depth"), kernel.extent("n")) <= WIDEST_TILE
+    is_small = kernel.extent("keys") * (kernel.extent("depth") + kernel.extent("n")) <= 1 << 15
+    return is_narrow and (is_small or tiles >= 64) and kernel.operands["score"].type == kernel.operands["v"].type
 
 
 def prepare(kernel: Kernel) -> Kernel:
@@ -46,27 +52,46 @@ def prepare(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def head_blocks(kernel: Kernel) -> tuple[int, int]:
-    return max(32 if kernel.operands["q"].type == "i8" else 16, power_above(kernel.extent("depth"))), max(
-        16, power_above(kernel.extent("n"))
-    )
+def shared_bytes(kernel: Kernel, tiles: Tiles) -> int:
+    (depth, width), size = head_blocks(kernel), max(size_in_bytes(kernel.operands[name].type) for name in "kv")
+    per_score = sum(size_in_bytes(node.type) for node in loads([kernel.operands["score"]]))
+    per_key = size * (depth + width) + tiles.m * per_score
+    return tiles.stages * tiles.keys * per_key + tiles.m * size * (depth + tiles.keys)
 
 
 def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
     batch, m, keys = (kernel.extent(name) for name in ("batch", "m", "keys"))
     depth, width = head_blocks(kernel)
     size = max(size_in_bytes(kernel.operands[name].type) for name in "kv")
+    fewest = 32 if kernel.operands["v"].type == "i8" else 16
     tma = architecture.has_tma and size < 4 and m >= 64 and batch * m * keys * depth >= LEAST_WORK_FOR_TMA
     rows = max(16, min(power_above(m), 64 if size < 4 else 32))
-    per_score = sum(size_in_bytes(node.type) for node in loads([kernel.operands["score"]]))
     for block in (128, 64, 32, 16)[rows > 32 or size == 4 :]:
         for stages in (3, 2) if architecture.is_nvidia else (1,):
-            needed = stages * block * (size * (depth + width) + rows * per_score) + rows * size * (depth + block)
-            if needed <= architecture.shared_bytes * (0.9 if rows < 64 else 0.55) and block <= max(
-                16, power_above(keys)
-            ):
-                return Tiles(rows, block, 8 if rows * width > 64 * 128 else 4, stages, tma)
-    return Tiles(16, 16, 4, 1, False)
+            tiles = Tiles(rows, block, 8 if rows * width > 64 * 128 else 4, stages, tma, pads_heads=rows < 64)
+            fits = shared_bytes(kernel, tiles) <= architecture.shared_bytes * (0.9 if rows < 64 else 0.55)
+            if fits and fewest <= block <= max(fewest, power_above(keys)):
+                return tiles
+    return Tiles(16, fewest, 4, 1, False)
+
+
+def alternatives(kernel: Kernel, tiles: Tiles, architecture: Architecture) -> Iterator[Tiles]:
+    is_f32 = "f32" in (kernel.operands[name].type for name in "kv")
+    blocks = zip(("depth", "n"), head_blocks(kernel), strict=True)
+    if any(len(pieces(kernel, name, block, tiles)) > 1 for name, block in blocks):
+        yield tiles._replace(pads_heads=True)
+    if kernel.extent("m") <= 32 or not architecture.is_nvidia:
+        shapes = [(tiles.m, max(32, tiles.keys // 2), 4, tiles.stages), (tiles.m, tiles.keys, 4, 2)]
+    elif is_f32:
+        shapes = [(64, 32, 4, 2), (128, 32, 8, 2)]
+    else:
+        shapes = [(128, 64, 4, 2)] * (head_blocks(kernel)[1] <= 128)
+        shapes += [(128, 128, 8, 3), (128, 64, 8, 3), (128, 64, 8, 2), (64, 128, 4, 2), (64, 64, 4, 2)]
+    for shape in shapes:
+        other = Tiles(*shape, tiles.tma, is_f32 and shape[0] >= 64, tiles.pads_heads)
+        needed = shared_bytes(kernel, other) - other.m * other.keys * 2 * (other.m >= 64)  # weights stay in registers
+        if needed <= architecture.shared_bytes and other.keys <= max(32, power_above(kernel.extent("keys"))):
+            yield other
 
 
 def limits(kernel: Kernel) -> tuple[list[Expr], list[Expr], list[Expr]]:
@@ -97,31 +122,33 @@ def scaled_part(score: Expr) -> tuple[Expr, float | None]:
 
 
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
-    operands, (depth_block, width_block) = kernel.operands, head_blocks(kernel)
-    blocks = {"batch": 1, "m": tiles.m, "keys": tiles.keys, "depth": depth_block, "n": width_block}
-    batch, m, keys, depth, n = (Tiling.flat(name, kernel.axes[name], block) for name, block in blocks.items())
-    body.summary = f"Attention over {kernel.sizes('batch', 'm', 'keys')}, in tiles of {tiles.m} x {tiles.keys}."
+    what = "Two products" if kernel.kind == "chain" else "Attention"
+    body.summary = f"{what} over {kernel.sizes('batch', 'm', 'keys')}, in tiles of {tiles.m} x {tiles.keys}."
     body.options |= {"num_warps": tiles.warps, "num_stages": tiles.stages}
-    zero, (group, place) = index.number(0), body.program(batch.count, m.count)
-    outer, row = batch.at(group, zero), m.at(index.linear([(place, -1)], m.count - 1), body.lane("row", tiles.m, 0))
-    along_q, along_k = (
-        depth.at(zero, body.lane(name, depth_block, i)) for name, i in (("depth_of_q", 1), ("depth_of_k", 0))
-    )
-    column = n.at(zero, body.lane("column", width_block, 1))
-    key_lanes = body.lane("key", tiles.keys, 1), body.lane("key_of_v", tiles.keys, 0)
-    sums, value_type = "f32" if is_float(operands["q"].type) else "i32", operands["v"].type
-    score, scale = scaled_part(operands["score"])
+    sweep = Sweep(kernel, tiles, body)
+    if kernel.kind == "chain":
+        with body.loop("block", sweep.keys.count) as block:
+            key = sweep.multiply(block)
+            sweep.gather(body.factor(kernel.operands["score"], [sweep.outer, sweep.row, key], key, fast=False), block)
+    else:
+        with_softmax(kernel, tiles, body, sweep)
+    sweep.store()
+
+
+def with_softmax(kernel: Kernel, tiles: Tiles, body: Body, sweep: Sweep) -> None:
+    operands, outer, row, keys = kernel.operands, sweep.outer, sweep.row, sweep.keys
+    (score, scale), value_type = scaled_part(operands["score"]), operands["v"].type
+    firsts, stops, others = limits(kernel)
     keep = both(*(test for name, test in operands.items() if name.startswith("keep")))
+    body.line(f"total = {zeros((tiles.m,), 'f32')}", f"top = {zeros((tiles.m,), 'f32', -inf)}")
 
-    body.line(f"query = {body.factor(operands['q'], [outer, row, along_q], along_q, tiles.tma)}")
-    body.line(f"product = {zeros((tiles.m, width_block), 'f32')}", f"total = {zeros((tiles.m,), 'f32')}")
-    body.line(f"top = {zeros((tiles.m,), 'f32', -inf)}")
-
-    def sweep(start: str, stop: str, masked: bool) -> None:
-        with body.loop("block", keys.count, f"range({start}, {stop})") as block:
-            key, key_of_v = (keys.at(block, lane) for lane in key_lanes)
-            k = body.factor(operands["k"], [outer, along_k, key], along_k, tiles.tma)
-            body.fill("product", sums, body.assign("scores", body.dot("query", k, "None", operands["q"].type)))
+    def over(start: str, stop: str, masked: bool) -> None:
+        # ptxas serialises every product if two loops both prefetch through pointers. The second is short anyway.
+        by_pointer = any(x.attr in body.parameters for x in loads([operands["k"], operands["v"]]))
+        is_plain = by_pointer and start != "0" and not firsts and tiles.m >= 64 and body.architecture.has_tma
+        steps = f"tl.range({start}, {stop}, num_stages=1)" if is_plain else f"range({start}, {stop})"
+        with body.loop("block", keys.count, steps) as block:
+            key = sweep.multiply(block)
             tile, test = body.prepared([score, keep], [outer, row, key])
             tile = select(both(test, key.inside), tile, const(-inf, "f32")) if masked else tile
             scores = body.assign("scores", body.block_of(tile, [row, key]))
@@ -136,8 +163,7 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
                 body.line(f"shrink = tl.exp2((top - shift) * {LOG2_E})")
             body.line("total, top = total * shrink + tl.sum(weights, 1), new_top")
             weights = "to_bf16(weights)" if value_type == "bf16" else f"weights.to({dtype(value_type)})"
-            v = body.factor(operands["v"], [outer, key_of_v, column], key_of_v, tiles.tma)
-            body.line(f"product = {body.dot(weights, v, 'product * shrink[:, None]', value_type)}")
+            sweep.gather(weights, block, " * shrink[:, None]")
 
     def extreme(function: str, bounds: list[Expr], count: int) -> str:
         """Of the limits of the tile's queries, as a key from 0 to `count`."""
@@ -147,7 +173,6 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
             text = f"tl.minimum({text}, {value})"
         return f"tl.maximum({text}, 0)" if bounds else text
 
-    firsts, stops, others = limits(kernel)
     count = kernel.extent("keys")
     body.hoist(body.prepared([score, keep], [outer, row]))
     start = body.assign("start", f"{extreme('min', firsts[:1], count)} // {tiles.keys}") if firsts else "0"
@@ -158,19 +183,11 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
             if stops
             else str(count // tiles.keys)
         )
-        sweep("0", start, masked=False)
+        over("0", start, masked=False)
     if start != stop:
-        sweep(start, stop, masked=True)
+        over(start, stop, masked=True)
 
     divisor = "tl.where(total == 0, 1.0, total)" if operands["zero_if_masked"] is TRUE else "total"
-    body.line(f"product = product * (1.0 / {divisor})[:, None]")
-    body.fill("product", "f32", "product")
+    body.line(*(f"{name} = {name} * (1.0 / {divisor})[:, None]" for name in sweep.columns))
     body.fill("total", "f32", "total[:, None]")
     body.fill("maximum", "f32", f"top[:, None] * {1 / LOG2_E}" if scale else "top[:, None]")
-    for store in kernel.stores:
-        per_row = {node.attr for node in nodes([store.value]) if node.op == "hole"} <= {
-            "total",
-            "maximum",
-        } and not store.offset.vars & set(n.variables)
-        placements: list[Placement] = [outer, row] if per_row else [outer, row, column]
-        body.store(store, placements, fast=tiles.tma and not per_row)

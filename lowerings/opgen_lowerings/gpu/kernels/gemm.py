@@ -7,8 +7,9 @@ its expression, tile by tile. Neighbouring programs take tiles in groups of rows
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import NamedTuple
 
@@ -20,7 +21,8 @@ from opgen_lowerings.fusion.scalars import guard_of, is_float, make
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.descriptors import describe
-from opgen_lowerings.gpu.spelling import zeros
+from opgen_lowerings.gpu.shortcuts import without_fp8
+from opgen_lowerings.gpu.spelling import FP8, zeros
 from opgen_lowerings.gpu.tiling import Tiling, boxed, ceil_div, power_above
 
 SIDES = {"a": ("m", "k"), "b": ("k", "n")}
@@ -42,14 +44,20 @@ class Tiles(NamedTuple):
     tma: bool = True
     unroll: int = 1
     """How many steps along k are written out in each turn of the loop."""
+    in_parts: bool = False
+    """Whether f32 goes to the matrix unit, each value as three bf16."""
 
 
 def alike(x: Expr, y: Expr) -> tuple[Expr, Expr]:
     """Two factors in one type that the matrix unit takes."""
-    if x.type == y.type:
+    if x.type == y.type or x.type in FP8:
         return x, y
     x, y = (z if z.type == "f32" else make("extf" if is_float(z.type) else "sitofp", "f32", z) for z in (x, y))
     return x, y
+
+
+def sums_of(type_: str) -> str:
+    return "f32" if is_float(type_) else "i32"
 
 
 def prepare(kernel: Kernel) -> Kernel:
@@ -67,7 +75,7 @@ def prepare(kernel: Kernel) -> Kernel:
 
 
 def is_view(kernel: Kernel, operand: str, tilings: dict[str, Tiling]) -> bool:
-    x = kernel.operands[operand]
+    x = without_fp8(kernel.operands[operand])
     return (
         x.op == "load"
         and describe(x.attr, x.args[0], guard_of(x), [tilings[name] for name in SIDES[operand]]) is not None
@@ -78,11 +86,11 @@ def tiled(kernel: Kernel, tiles: Tiles) -> tuple[Kernel, dict[str, Tiling], set[
     """The tilings, and the operands that come by descriptor. An axis keeps several variables only for those."""
     blocks = {"m": tiles.m, "n": tiles.n, "k": tiles.k}
     boxes = {name: boxed(name, kernel.axes[name], block) for name, block in blocks.items()}
-    snug = {name for name, box in boxes.items() if box.count <= 1.2 * ceil_div(kernel.extent(name), box.block)}
+    close = {name for name, box in boxes.items() if box.count <= 1.2 * ceil_div(kernel.extent(name), box.block)}
     fast = {
         operand
         for operand, names in SIDES.items()
-        if tiles.tma and snug >= set(names) and is_view(kernel, operand, boxes)
+        if tiles.tma and close >= set(names) and is_view(kernel, operand, boxes)
     }
     for name in blocks.keys() - {name for operand in fast for name in SIDES[operand]}:
         kernel = joined(kernel, name, kernel.axes[name])
@@ -128,23 +136,67 @@ def depth_for(kernel: Kernel, area: int) -> int:
     return max(32 if width == 1 else 16, depth // 2 if width == 4 else depth)
 
 
-def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
-    """The cheapest shape, with the deepest pipeline that fits."""
-    if "halves" in kernel.axes:
-        return packed_tiles(kernel, architecture)
-    work = prod(map(kernel.extent, ("batch", "m", "n", "k")))
-    tma = architecture.has_tma and work >= LEAST_WORK_FOR_TMA and kernel.operands["a"].type != "f32"
+def fitting(kernel: Kernel, architecture: Architecture, in_parts: bool) -> Iterator[Tiles]:
+    """Shapes from the cheapest on, each with the deepest pipeline that fits."""
+    type_ = kernel.operands["a"].type
+    tma = architecture.has_tma and multiplications(kernel) >= LEAST_WORK_FOR_TMA and type_ != "f32"
+    sets_of_sums = 2 if in_parts or type_ in FP8 else 1
     for rows, columns in sorted(SHAPES, key=partial(cost, kernel, architecture)):
-        area = rows * columns
-        tiles = Tiles(rows, columns, depth_for(kernel, area), 8 if area > WARP_GROUP_TILE else 4, 1, tma=tma)
-        if tma and len(tiled(kernel, tiles)[2]) == 2:
+        sums, depth = rows * columns * sets_of_sums, depth_for(kernel, rows * columns)
+        if sums > 2 * WARP_GROUP_TILE or (in_parts and rows < 64):
+            continue
+        warps = 8 if sums > WARP_GROUP_TILE or (in_parts and rows > 64) else 4
+        tiles = Tiles(rows, columns, max(depth, 32 * in_parts), warps, 1, tma=tma, in_parts=in_parts)
+        # Shorter steps may fit the channels of a convolution, where longer ones would pad them too much.
+        steps = [tiles._replace(k=k) for k in (tiles.k, tiles.k // 2) if tma and (k == tiles.k or k >= 32)]
+        if views := next((x for x in steps if len(tiled(kernel, x)[2]) == 2), None):
+            tiles = views
             depths: tuple[int, ...] = (5, 4, 3)
         else:  # a shallow pipeline leaves room for a second program, which hides what this one waits for
-            depths = () if area > WARP_GROUP_TILE else (3, 2) if architecture.is_nvidia else (2, 1)
-        for stages in depths:
-            if shared_bytes(kernel, tiles._replace(stages=stages)) <= architecture.shared_bytes - 2048:
-                return tiles._replace(stages=stages)
-    return Tiles(16, 16, depth_for(kernel, WARP_GROUP_TILE), 4, 1, tma=False)
+            depths = () if rows * columns > WARP_GROUP_TILE else (3, 2) if architecture.is_nvidia else (2, 1)
+        if stages := next((n for n in depths if fits(kernel, tiles._replace(stages=n), architecture)), 0):
+            twice = tiles._replace(stages=stages, per_processor=2)
+            yield twice if views and warps == 4 and fits(kernel, twice, architecture) else tiles._replace(stages=stages)
+
+
+def fits(kernel: Kernel, tiles: Tiles, architecture: Architecture) -> bool:
+    return shared_bytes(kernel, tiles) * max(1, tiles.per_processor) <= architecture.shared_bytes - 2048
+
+
+def multiplications(kernel: Kernel) -> int:
+    return prod(map(kernel.extent, ("batch", "m", "n", "k")))
+
+
+def may_be_in_parts(kernel: Kernel, architecture: Architecture) -> bool:
+    return kernel.operands["a"].type == "f32" and architecture.is_nvidia and kernel.extent("m") > 16
+
+
+def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
+    if "halves" in kernel.axes:
+        return packed_tiles(kernel, architecture)
+    is_large = architecture.has_tma and multiplications(kernel) >= LEAST_WORK_FOR_TMA
+    found = fitting(kernel, architecture, is_large and may_be_in_parts(kernel, architecture))
+    return next(found, Tiles(16, 16, depth_for(kernel, WARP_GROUP_TILE), 4, 1, tma=False))
+
+
+def alternatives(kernel: Kernel, tiles: Tiles, architecture: Architecture) -> Iterator[Tiles]:
+    if "halves" in kernel.axes:
+        yield tiles._replace(m=64, warps=4, stages=tiles.stages + (tiles.m == 64), unroll=1)
+        yield tiles._replace(m=128, warps=4, unroll=1)
+        yield tiles._replace(m=32, warps=2, stages=tiles.stages + 1)
+        return
+    if may_be_in_parts(kernel, architecture):
+        other = next(fitting(kernel, architecture, not tiles.in_parts), tiles)
+        yield other._replace(warps=8) if other.m * other.n == WARP_GROUP_TILE else other
+    shapes = islice(fitting(kernel, architecture, tiles.in_parts), 1, 4)
+    yield from islice(shapes, 1)
+    if len(tiled(kernel, tiles)[2]) == 2:  # two programs on a multiprocessor hide each other's epilogues
+        rows, columns, depth = min(tiles.m, 128), min(tiles.n, 128), max(32, tiles.k // 2)
+        variants = [Tiles(rows, columns, depth, 4, 4, per_processor=2)] * (kernel.operands["a"].type not in FP8)
+    else:
+        variants = [tiles._replace(stages=tiles.stages + 1), tiles._replace(k=2 * tiles.k)]
+    yield from (x for x in variants if fits(kernel, x, architecture) and x.k <= power_above(kernel.extent("k")))
+    yield from shapes
 
 
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
@@ -159,7 +211,7 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     rows, columns = body.lane("row", tiles.m, 0), body.lane("column", tiles.n, 1)
     inner = {"a": body.lane("k_of_a", tiles.k, 1), "b": body.lane("k_of_b", tiles.k, 0)}
     type_ = kernel.operands["a"].type
-    sums = "f32" if is_float(type_) else "i32"
+    sums = sums_of(type_)
 
     def tile(places: list[Expr]) -> None:
         outer = batch.at(places[0], index.number(0))
@@ -172,14 +224,14 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
                 fixed = outer, halves.at(index.number(half), index.number(0))
                 a = body.assign("left", body.factor(kernel.operands["a"], [*fixed, row, left], left, "a" in fast))
                 b = body.assign("right", body.factor(kernel.operands["b"], [*fixed, right, column], right, "b" in fast))
-                body.line(f"product = {body.dot(a, b, 'product', type_)}")
+                body.line(f"product = {body.dot(a, b, 'product', type_, tiles.in_parts)}")
         body.fill("product", sums, "product")
         for i, store in enumerate(kernel.stores):
             body.store(store, [outer, row, column], fast=len(fast) == 2 and i == 0)
 
     total = batch.count * m.count * n.count
     if len(fast) == 2 and tiles.per_processor and total > body.architecture.processors * tiles.per_processor:
-        body.programs, body.per_processor = total, tiles.per_processor
+        body.programs, body.options["per_processor"] = total, tiles.per_processor
         with body.loop(
             "tile", total, f"tl.range(tl.program_id(0), {total}, tl.num_programs(0), flatten=True)"
         ) as place:

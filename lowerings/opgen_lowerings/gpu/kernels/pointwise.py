@@ -3,14 +3,16 @@
 A tile's columns run along the result's memory. Its rows run along the memory of the largest input if that differs,
 so that a transposition reads and writes whole lines; otherwise they count through all the remaining dimensions.
 A gather along contiguous memory loads each line whole and picks from it on chip, in place of scattered reads.
+4-bit data is loaded a word to a row, and spread over eight columns.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 from opgen_lowerings.fusion import index
-from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined, stride
+from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined, split, stride
 from opgen_lowerings.fusion.expr import Expr, loads, size_in_bytes
 from opgen_lowerings.fusion.kernels import Kernel, axis
 from opgen_lowerings.fusion.scalars import less, load
@@ -29,11 +31,25 @@ def prepare(kernel: Kernel) -> Kernel:
     kernel = arranged(kernel, "rows", [offset, *addresses(*kernel.roots)])
     while len(order := kernel.axes["rows"]) > 1 and order[-1].extent < SHORT_LINE and not across(kernel):
         kernel = joined(kernel, "rows", order[-2:])
+    if words := in_eights(kernel):
+        kernel, order = words, words.axes["rows"]
     rest, columns, rows = order[:-1], order[-1:], across(kernel)
     kernel = kernel.substituted(
         {}, outer=tuple(v for v in rest if rows and v not in rows), rows=rows or rest, columns=columns
     )
     return joined(kernel, "rows", kernel.axes["rows"])
+
+
+def in_eights(kernel: Kernel) -> Kernel | None:
+    """With a word of 4-bit data for each row, if the largest input is packed along the result's lines."""
+    if not (order := kernel.axes["rows"]) or order[-1].extent % 8 or across(kernel):
+        return None
+    kernel = split(kernel, order[-1], 8) if order[-1].extent > 8 else kernel
+    nibble = kernel.axes["rows"][-1]
+    for offset in addresses(*kernel.roots)[:1]:
+        if stride(offset, index.div(nibble, 2)) == 1 and nibble not in index.div(offset, 4).vars:
+            return kernel
+    return None
 
 
 def across(kernel: Kernel) -> tuple[Expr, ...]:
@@ -84,6 +100,17 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
     return Tiles(snug(rows, elements // block), block, 4)
 
 
+def alternatives(kernel: Kernel, tiles: Tiles, architecture: Architecture) -> Iterator[Tiles]:
+    """Larger and smaller tiles, with as much work for each thread or with more."""
+    if staged_loads(kernel):
+        yield tiles._replace(warps=tiles.warps // 2)
+        return
+    for factor, warps in ((2, 8), (2, 4), (4, 8), (0.5, 4)):
+        elements = max(1, int(tiles.rows * tiles.columns * factor))
+        columns = snug(kernel.extent("columns"), max(1, elements // tiles.rows))
+        yield Tiles(snug(kernel.extent("rows"), max(1, elements // columns)), columns, warps)
+
+
 def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     outer = Tiling.flat("outer", kernel.axes["outer"], 1)
     rows, columns = (
@@ -112,4 +139,4 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
     for node in staged_loads(kernel) if tiles.rows == 1 else ():
         body.special[body.prepared([node], placements)[0]] = partial(pick, node)
     for store in kernel.stores:
-        body.store(store, placements)
+        body.store(store, placements, words=tiles.columns == 8)

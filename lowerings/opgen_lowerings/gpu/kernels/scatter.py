@@ -7,6 +7,7 @@ equal indices, by comparing all pairs, and write those again.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgen_lowerings.fusion import index
@@ -35,6 +36,10 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
     line, updates = snug(kernel.extent("line"), 4096), power_above(kernel.extent("updates"))
     rows = max(1, min(1024 // max(line, updates), power_above(kernel.extent("rows") // architecture.processors)))
     return Tiles(rows, line, max(1, min(16, rows * max(line, updates) // 256)))
+
+
+def alternatives(kernel: Kernel, tiles: Tiles, architecture: Architecture) -> Iterator[Tiles]:
+    yield from (tiles._replace(warps=max(1, tiles.warps // share)) for share in (2, 4))
 
 
 def with_element(kernel: Kernel, element: Expr, position: Expr | None = None) -> list[Store]:

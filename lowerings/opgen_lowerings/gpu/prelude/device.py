@@ -9,7 +9,12 @@ INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 PTX = tl.constexpr(not INTERPRETED.value)
 
 
-@triton.jit
+def primitive(function):
+    """The interpreter takes milliseconds to enter a jitted function, and runs a plain one just as well."""
+    return function if INTERPRETED.value else triton.jit(function)
+
+
+@primitive
 def to_bf16(x):
     if INTERPRETED:
         bits = x.to(tl.int32, bitcast=True)
@@ -19,7 +24,7 @@ def to_bf16(x):
         return x.to(tl.bfloat16)
 
 
-@triton.jit
+@primitive
 def from_bf16(x):
     if INTERPRETED:
         return (x.to(tl.int16, bitcast=True).to(tl.int32) << 16).to(tl.float32, bitcast=True)
@@ -27,7 +32,7 @@ def from_bf16(x):
         return x.to(tl.float32)
 
 
-@triton.jit
+@primitive
 def dot_bf16(a, b, total):
     if INTERPRETED:
         return tl.dot(from_bf16(a), from_bf16(b), total)
@@ -35,7 +40,64 @@ def dot_bf16(a, b, total):
         return tl.dot(a, b, total)
 
 
-@triton.jit
+@primitive
+def dot_i8(a, b, total):
+    """NumPy multiplies floats far faster than integers, and a tile's sums are exact in them."""
+    if INTERPRETED:
+        product = tl.dot(a.to(tl.float32), b.to(tl.float32)).to(tl.int32)
+        return product if total is None else total + product
+    else:
+        return tl.dot(a, b, total, out_dtype=tl.int32)
+
+
+@primitive
+def top_part(x):
+    """The first 8 significant bits of an f32 as a bf16, and the rest."""
+    bits = x.to(tl.int32, bitcast=True)
+    return (bits >> 16).to(tl.int16).to(tl.bfloat16, bitcast=True), x - (bits & -65536).to(tl.float32, bitcast=True)
+
+
+@primitive
+def dot_f32(a, b, total):
+    """On the matrix unit, as precisely as f32: three bf16 hold each value exactly, and of their nine products the
+    three that are below an f32's last place are left out. That unit truncates its sums, so `total` is added apart."""
+    a0, a = top_part(a)
+    a1, a = top_part(a)
+    b0, b = top_part(b)
+    b1, b = top_part(b)
+    small = dot_bf16(a1, b1, dot_bf16(top_part(a)[0], b0, dot_bf16(a0, top_part(b)[0], None)))
+    small = dot_bf16(a1, b0, dot_bf16(a0, b1, small))
+    product = dot_bf16(a0, b0, tl.where(small == small, small, 0.0))  # the rest of an infinity is NaN
+    return product if total is None else total + product
+
+
+@primitive
+def as_fp8(byte, E5M2: tl.constexpr):
+    return byte.to(tl.float8e5 if E5M2 else tl.float8e4nv, bitcast=True)
+
+
+@primitive
+def fp8_to_f16(byte, E5M2: tl.constexpr):
+    if E5M2:
+        return (byte.to(tl.int16) << 8).to(tl.float16, bitcast=True)
+    elif INTERPRETED:
+        value = ((byte.to(tl.int16) << 7) & -16385).to(tl.float16, bitcast=True) * 256.0
+        return tl.where((byte & 127) == 127, float("nan"), value).to(tl.float16)
+    else:
+        return as_fp8(byte, E5M2).to(tl.float16)
+
+
+@primitive
+def dot_fp8(a, b, total):
+    """Hopper keeps 14 bits of such sums, so each tile's are added to `total` apart."""
+    if INTERPRETED:
+        left = fp8_to_f16(a.to(tl.int8, bitcast=True), a.dtype == tl.float8e5)
+        return tl.dot(left, fp8_to_f16(b.to(tl.int8, bitcast=True), b.dtype == tl.float8e5), total)
+    else:
+        return tl.dot(a, b, total, max_num_imprecise_acc=a.shape[1])
+
+
+@primitive
 def truth(x):
     """A scalar condition that is about to meet a block. The interpreter would spread it in its operands' type."""
     if INTERPRETED:
@@ -44,26 +106,27 @@ def truth(x):
         return x
 
 
-@triton.jit
+@primitive
 def maximum(x, y):
     return tl.maximum(x, y, tl.PropagateNan.ALL)
 
 
-@triton.jit
+@primitive
 def minimum(x, y):
     return tl.minimum(x, y, tl.PropagateNan.ALL)
 
 
-@triton.jit
+@primitive
 def row_maximum(x):
     """NaN propagates."""
+    last: tl.constexpr = len(x.shape) - 1
     if INTERPRETED:
-        return tl.max(x, 1, keep_dims=True) + tl.sum(tl.where(x != x, x, 0.0), 1, keep_dims=True)
+        return tl.max(x, last) + tl.sum(tl.where(x != x, x, 0.0), last)
     else:
-        return tl.reduce(x, 1, maximum, keep_dims=True)
+        return tl.reduce(x, last, maximum)
 
 
-@triton.jit
+@primitive
 def rint(x):
     if INTERPRETED:
         below = tl.floor(x)
@@ -73,7 +136,7 @@ def rint(x):
         return libdevice.rint(x)
 
 
-@triton.jit
+@primitive
 def tanh(x):
     if INTERPRETED:
         wide = x.to(tl.float64)
@@ -82,7 +145,7 @@ def tanh(x):
         return libdevice.tanh(x)
 
 
-@triton.jit
+@primitive
 def short_tanh(x):
     """Good to 11 bits."""
     if PTX:
@@ -91,7 +154,7 @@ def short_tanh(x):
         return tanh(x)
 
 
-@triton.jit
+@primitive
 def short_reciprocal(x):
     """Good to one unit in the last place, with subnormals as zero."""
     if PTX:
@@ -100,7 +163,7 @@ def short_reciprocal(x):
         return 1.0 / x
 
 
-@triton.jit
+@primitive
 def short_sigmoid(x):
     """Good to 17 bits over the range of f16. The reciprocal is found by Newton's method: the special function unit is
     what limits an epilogue, and this way it has only the exponential to do."""
@@ -110,7 +173,7 @@ def short_sigmoid(x):
     return result + result * (1.0 - divisor * result)
 
 
-@triton.jit
+@primitive
 def power(x, y):
     x, y = tl.broadcast(x, y)
     if INTERPRETED:
@@ -123,7 +186,7 @@ def power(x, y):
         return libdevice.pow(x, y)
 
 
-@triton.jit
+@primitive
 def integer_power(x, y):
     x, y = tl.broadcast(x, y)
     result = tl.full(x.shape, 1, x.dtype)
@@ -133,7 +196,7 @@ def integer_power(x, y):
     return result
 
 
-@triton.jit
+@primitive
 def check_on_device(holds, value, message: tl.constexpr):
     tl.device_assert(holds, message)
 
@@ -147,7 +210,7 @@ def check_on_host(holds, value, message):
 check = check_on_host if INTERPRETED.value else check_on_device
 
 
-@triton.jit
+@primitive
 def mul_bf16(x, y):
     if INTERPRETED:
         return to_bf16(from_bf16(x) * from_bf16(y))
@@ -155,7 +218,7 @@ def mul_bf16(x, y):
         return x * y
 
 
-@triton.jit
+@primitive
 def sub_bf16(x, y):
     if INTERPRETED:
         return to_bf16(from_bf16(x) - from_bf16(y))
@@ -175,13 +238,13 @@ def planting(high, magic, one, bias, kind):
     return f"{{ {start} {spread} {planted} }}"
 
 
-@triton.jit
+@primitive
 def nibble(byte, HIGH: tl.constexpr, SIGNED: tl.constexpr):
     code = (byte.to(tl.int32) >> (4 * HIGH)) & 15
     return ((code ^ (8 * SIGNED)) - 8 * SIGNED).to(tl.float32)
 
 
-@triton.jit
+@primitive
 def nibble_to_bf16(byte, HIGH: tl.constexpr, SIGNED: tl.constexpr):
     if PTX:
         code: tl.constexpr = planting(HIGH, 0x4300 + 8 * SIGNED, 0x3F80, 0xC300 + 8 * SIGNED, "bf16")
@@ -190,7 +253,7 @@ def nibble_to_bf16(byte, HIGH: tl.constexpr, SIGNED: tl.constexpr):
         return to_bf16(nibble(byte, HIGH, SIGNED))
 
 
-@triton.jit
+@primitive
 def nibble_to_f16(byte, HIGH: tl.constexpr, SIGNED: tl.constexpr):
     if PTX:
         code: tl.constexpr = planting(HIGH, 0x6400 + 8 * SIGNED, 0x3C00, 0xE400 + 8 * SIGNED, "f16")
@@ -212,7 +275,7 @@ def placing(high):
     return f"{{ .reg .b32 a, b, up, zero; {start} {placed} }}"
 
 
-@triton.jit
+@primitive
 def e2m1_to_bf16(byte, HIGH: tl.constexpr):
     if PTX:
         return tl.inline_asm_elementwise(placing(HIGH), "=r,=r,r", [byte], tl.bfloat16, True, 4)

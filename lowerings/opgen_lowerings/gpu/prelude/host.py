@@ -1,18 +1,20 @@
-"""The calling convention, and the launching of kernels."""
+"""The calling convention."""
 
-import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-import triton
-from triton.tools.tensor_descriptor import TensorDescriptor
+from triton.runtime import driver
 
-ON_CPU = bool(triton.knobs.runtime.interpret)
+from opgen_lowerings.gpu.prelude.launching import ON_CPU, Constant, Launcher, Schedule, Temporary
+
+DEVICE_TYPE = "cpu" if ON_CPU else "cuda"
+STAND_INS = {torch.uint8: (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu), torch.float8_e8m0fnu: (torch.uint8,)}
 
 
 class Operand:
-    """How an argument or a result lies in memory. Kernels see its elements as `held`."""
+    """How an argument or a result lies in memory. Kernels see its elements as `held`. If it is `aligned`, some kernel
+    needs it to start at a multiple of 16 bytes."""
 
     def __init__(
         self,
@@ -22,167 +24,171 @@ class Operand:
         dtype: torch.dtype,
         held: torch.dtype,
         overlaps: bool = False,
+        aligned: bool = False,
     ) -> None:
         self.name, self.shape, self.strides, self.dtype, self.held = name, shape, strides, dtype, held
-        self.overlaps = overlaps
-        self.span = 1 + sum((n - 1) * s for n, s in zip(shape, strides, strict=True)) if all(shape) else 0
+        self.overlaps, self.aligned = overlaps, aligned
+        self.dtypes = dtype, *STAND_INS.get(dtype, ())
+        last = sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        self.bytes = (last + 1) * held.itemsize if all(shape) else 0
 
     def allocate(self, device: torch.device) -> torch.Tensor:
         return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=device)
+
+    def as_held(self, x: torch.Tensor) -> torch.Tensor:
+        return x if x.dtype is self.held else x.view(self.held)
+
+    def address(self, x: Any, index: int) -> int:
+        """Where `x` starts, if it is this operand, on the device `index`. Otherwise an odd number."""
+        if isinstance(x, torch.Tensor) and x.dtype in self.dtypes and x.get_device() == index:
+            if x.shape == self.shape and (x.stride() == self.strides or self.has_strides(x)):
+                return x.data_ptr()
+        return 1
+
+    def has_strides(self, x: torch.Tensor) -> bool:
+        """A length of 1 may have any."""
+        pairs = zip(self.shape, x.stride(), self.strides, strict=True)
+        return not self.bytes or all([n == 1 or a == b for n, a, b in pairs])
 
     def checked(self, x: Any, device: torch.device, role: str = "") -> bool:
         """Raises unless `x` could be this operand. Returns whether it also has the right strides."""
         name = role + self.name
         if not isinstance(x, torch.Tensor):
             raise TypeError(f"{name} must be a torch tensor, not {type(x).__name__}")
-        as_bytes = {self.dtype, x.dtype} in ({torch.uint8, torch.float8_e8m0fnu}, {torch.uint8, torch.float4_e2m1fn_x2})
-        if x.dtype != self.dtype and not as_bytes:
+        if x.dtype not in self.dtypes:
             raise TypeError(f"{name} must have the dtype {self.dtype}, not {x.dtype}")
         if x.shape != self.shape:
             raise ValueError(f"{name} must have the shape {self.shape}, not {tuple(x.shape)}")
-        if x.device != device or not (x.is_cuda or ON_CPU):
+        if x.device != device or device.type != DEVICE_TYPE:
             raise ValueError(f"{name} is on {x.device}, but all arrays must be on one GPU")
-        return not self.span or all(
-            n == 1 or a == b for n, a, b in zip(self.shape, x.stride(), self.strides, strict=True)
-        )
+        return self.has_strides(x)
+
+    def is_misplaced(self, x: torch.Tensor) -> bool:
+        return self.aligned and x.data_ptr() % 16 != 0
 
     def argument(self, x: Any, device: torch.device) -> torch.Tensor:
         """`x` itself if kernels can read it, and otherwise a copy."""
-        tensor: torch.Tensor = x
-        if isinstance(x, torch.Tensor) and x.stride() == self.strides and x.shape == self.shape:
-            if x.dtype is self.dtype and x.is_cuda and x.get_device() == device.index and not x.data_ptr() & 15:
-                return tensor if self.held is self.dtype else tensor.view(self.held)
-        if self.checked(x, device) and not x.data_ptr() & 15:
-            return tensor.view(self.held)
-        return self.copy(tensor.view(self.held))
-
-    def copy(self, x: torch.Tensor) -> torch.Tensor:
-        copy = self.allocate(x.device).view(self.held)
-        once = tuple(slice(None if stride else 1) for stride in self.strides)
-        copy[once].copy_(x.detach()[once])
-        bits = getattr(torch, f"int{8 * x.itemsize}")
+        if self.checked(x, device):
+            return self.copy(x) if self.is_misplaced(x) else self.as_held(x)
+        copy, bits = self.copy(x), getattr(torch, f"int{8 * x.itemsize}")
         if self.overlaps and not torch.equal(copy.view(bits), x.view(bits)):
             raise ValueError(
                 f"{self.name} has the strides {self.strides}, which repeat elements, but its values differ"
             )
         return copy
 
-    def meets(self, x: torch.Tensor, other: "Operand", y: torch.Tensor) -> bool:
-        return (
-            x.data_ptr() < y.data_ptr() + other.span * y.itemsize
-            and y.data_ptr() < x.data_ptr() + self.span * x.itemsize
-        )
+    def copy(self, x: torch.Tensor) -> torch.Tensor:
+        copy = self.as_held(self.allocate(x.device))
+        once = tuple(slice(None if stride else 1) for stride in self.strides)
+        copy[once].copy_(self.as_held(x.detach())[once])
+        return copy
+
+    def meets(self, start: int, other: "Operand", others_start: int) -> bool:
+        return -self.bytes < start - others_start < other.bytes
 
 
 class Function:
-    """Checks the arguments of a call, and hands them to `launch` with memory for the results."""
+    """Checks the arguments of a call, and runs the kernels on them with memory for the results."""
 
-    def __init__(self, arguments: Sequence[Operand], results: Sequence[Operand], launch: Callable[..., None]) -> None:
-        self.arguments, self.results, self.launch = arguments, results, launch
-        self.is_native = all(result.dtype is result.held for result in results)
-
-    def __call__(self, values: Sequence[Any], out: Any) -> Any:
-        # Under torch.set_default_device, every look at a tensor would otherwise cost several microseconds.
-        with torch._C.DisableTorchFunction():
-            return self.call(values, out)
+    def __init__(
+        self,
+        arguments: Mapping[str, Operand],
+        results: Mapping[str, Operand],
+        others: Mapping[str, Constant | Temporary],
+        steps: Sequence[Any],
+    ) -> None:
+        self.arguments, self.results = list(arguments.values()), list(results.values())
+        self.names, self.others, self.steps = [*arguments, *results], others, steps
+        self.schedules: dict[torch.device, Schedule] = {}
+        self.loaded: dict[int, Schedule] = {}
+        """By device index, the schedules that launch from addresses alone."""
 
     def call(self, values: Sequence[Any], out: Any) -> Any:
-        given = out if out is None or isinstance(out, tuple | list) else [out]
-        first = values[0] if values else given[0] if given else None
-        device = (
-            first.device
-            if isinstance(first, torch.Tensor)
-            else torch.empty(0, device="cpu" if ON_CPU else "cuda").device
-        )
-        if device.index is not None and device.index != torch.cuda.current_device():
-            with torch.cuda.device(device):
-                return self.call(values, out)
-        arguments = [operand.argument(x, device) for operand, x in zip(self.arguments, values, strict=True)]
-        if given is None:
-            given = held = [result.allocate(device) for result in self.results]
-            if not self.is_native:
-                held = [x.view(result.held) for result, x in zip(self.results, given, strict=True)]
-            self.launch(device, *arguments, *held)
-        else:
-            self.write_into(device, arguments, given)
-        return given[0] if len(given) == 1 else tuple(given)
+        # Under torch.set_default_device, every look at a tensor would otherwise cost several microseconds.
+        with torch._C.DisableTorchFunction():
+            results = (self.loaded and self.directly(values, out)) or self.carefully(
+                values, out if out is None or isinstance(out, tuple | list) else [out]
+            )
+        return results[0] if len(results) == 1 else tuple(results)
 
-    def write_into(self, device: torch.device, arguments: list[torch.Tensor], out: Sequence[Any]) -> None:
+    def directly(self, values: Sequence[Any], out: Any) -> list[Any] | None:
+        """The usual call, in as little time as Python allows: every tensor is as declared, aligned and on its own."""
+        if not (schedule := self.loaded.get(index := self.current_device())):
+            return None
+        addresses, results = [], []
+        for i, operand in enumerate(self.arguments):
+            if (address := operand.address(values[i], index)) & 15:
+                return None
+            addresses.append(address)
+        if out is None:
+            for result in self.results:
+                results.append(x := schedule.empty(result.shape, result.strides, result.dtype))
+                addresses.append(x.data_ptr())
+        elif len(self.results) == 1 and not (start := self.results[0].address(out, index)) & 15:
+            for i, operand in enumerate(self.arguments):
+                if self.results[0].meets(start, operand, addresses[i]):
+                    return None
+            results.append(out)
+            addresses.append(start)
+        else:
+            return None
+        schedule.launch(addresses)
+        return results
+
+    def carefully(self, values: Sequence[Any], out: Sequence[Any] | None) -> Sequence[Any]:
+        first = values[0] if values else out[0] if out else None
+        device = first.device if isinstance(first, torch.Tensor) else torch.empty(0, device=DEVICE_TYPE).device
+        if device.type == "cuda" and device.index != torch.cuda.current_device():
+            with torch.cuda.device(device):
+                return self.carefully(values, out)
+        arguments = [operand.argument(x, device) for operand, x in zip(self.arguments, values, strict=True)]
+        if out is None:
+            out = [result.allocate(device) for result in self.results]
+        else:
+            self.make_room(device, arguments, out)
+        written = [
+            result.as_held(result.allocate(device) if result.is_misplaced(x) else x)
+            for result, x in zip(self.results, out, strict=True)
+        ]
+        self.run(device, [*arguments, *written])
+        for result, x, own in zip(self.results, out, written, strict=True):
+            if result.is_misplaced(x):
+                result.as_held(x).copy_(own)
+        return out
+
+    def make_room(self, device: torch.device, arguments: list[torch.Tensor], out: Sequence[Any]) -> None:
+        """Checks `out`, and puts copies in place of the arguments that it overlaps."""
         if len(out) != len(self.results):
             raise ValueError(f"`out` must hold {len(self.results)} tensors, not {len(out)}")
         for i, (result, x) in enumerate(zip(self.results, out, strict=True)):
             if not result.checked(x, device, "`out` for "):
                 raise ValueError(f"`out` for {result.name} must have the strides {result.strides}, not {x.stride()}")
-            if result.span and any(x.data_ptr() == earlier.data_ptr() for earlier in out[:i]):
+            if result.bytes and any(x.data_ptr() == earlier.data_ptr() for earlier in out[:i]):
                 raise ValueError(f"`out` for {result.name} overlaps that of an earlier result")
             for j, operand in enumerate(self.arguments):
-                if result.meets(x, operand, arguments[j]):
+                if result.meets(x.data_ptr(), operand, arguments[j].data_ptr()):
                     arguments[j] = operand.copy(arguments[j])
-        # Kernels are compiled for aligned memory.
-        aligned = [
-            result.allocate(device) if x.data_ptr() & 15 else x for result, x in zip(self.results, out, strict=True)
-        ]
-        self.launch(device, *arguments, *[x.view(result.held) for result, x in zip(self.results, aligned, strict=True)])
-        for result, x, written in zip(self.results, out, aligned, strict=True):
-            if written is not x:
-                x.view(result.held).copy_(written.view(result.held))
 
+    def run(self, device: torch.device, tensors: Sequence[torch.Tensor]) -> None:
+        if not (schedule := self.schedules.get(device)):
+            launchers, is_final = self.chosen(device, tensors[: len(self.arguments)])
+            schedule = Schedule(device, launchers, self.names, self.others)
+            if not is_final:
+                return schedule.run(tensors)
+            self.schedules[device] = schedule
+        schedule.run(tensors)
+        if schedule.loaded:
+            self.current_device = driver.active.get_current_device
+            self.loaded[schedule.index] = schedule
+        return None
 
-class Launcher:
-    """A kernel with its grid. With `per_processor`, it is persistent: that many programs share each multiprocessor."""
+    def chosen(self, device: torch.device, arguments: Sequence[torch.Tensor]) -> tuple[Sequence[Launcher], bool]:
+        """The kernels to run, and whether later calls should run the same."""
+        return self.steps, True
 
-    def __init__(self, kernel: Any, programs: int, per_processor: int = 0, **options: Any) -> None:
-        self.kernel, self.programs, self.per_processor, self.options = kernel, programs, per_processor, options
-        self.compiled: dict[torch.device, Any] = {}
-
-    def __call__(self, device: torch.device, *arguments: Any) -> None:
-        if known := self.compiled.get(device):
-            run, programs, stream_of, function, metadata = known
-            run(programs, 1, 1, stream_of(device.index), function, metadata, None, None, None, *arguments)
-            return
-        processors = 4 if ON_CPU else torch.cuda.get_device_properties(device).multi_processor_count
-        grid = min(self.programs, self.per_processor * processors or self.programs), 1, 1
-        try:
-            compiled = self.kernel[grid](*arguments, sanitize_overflow=False, **self.options)
-        except triton.OutOfResources:  # shared memory was only estimated
-            if self.options.get("num_stages", 1) == 1:
-                raise
-            self.options["num_stages"] -= 1
-            return self(device, *arguments)
-        except triton.TritonError as fault:
-            cause: BaseException | None = fault
-            while isinstance(cause, triton.TritonError):
-                cause = cause.__cause__
-            raise (cause if isinstance(cause, IndexError) else fault) from None
-        if not ON_CPU:  # every argument is an aligned pointer, so Triton's dispatch would always choose this again
-            stream_of = triton.runtime.driver.active.get_current_stream
-            self.compiled[device] = compiled.run, grid[0], stream_of, compiled.function, compiled.packed_metadata
-
-
-class Constant:
-    """Data that is copied to each device once."""
-
-    def __init__(self, dtype: torch.dtype, encoded: str) -> None:
-        self.data = torch.frombuffer(bytearray(base64.b64decode(encoded)), dtype=dtype)
-        self.copies: dict[torch.device, torch.Tensor] = {}
-
-    def on(self, device: torch.device) -> torch.Tensor:
-        if device not in self.copies:
-            self.copies[device] = self.data.to(device, copy=True)
-        return self.copies[device]
-
-
-class Tiled:
-    """A view for the tensor memory accelerator, which reads zeros and writes nothing outside `shape`."""
-
-    def __init__(self, offset: int, shape: list[int], strides: list[int], block: list[int]) -> None:
-        self.offset, self.geometry = offset, (shape, strides, block)
-        self.fields: dict[str, Any] = {}
-
-    def of(self, x: torch.Tensor) -> Any:
-        base = x.as_strided((1,), (1,), x.storage_offset() + self.offset) if self.offset else x
-        if not self.fields:  # Triton checks a descriptor as it makes it, which is slow and needed only once
-            self.fields = vars(TensorDescriptor(base, *self.geometry)) | {"base": None}
-        descriptor = object.__new__(TensorDescriptor)
-        descriptor.__dict__ = self.fields | {"base": base}
-        return descriptor
+    def trial_memory(self, device: torch.device, arguments: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Every buffer on its own, so that any kernel can run again and again. Only the arguments are the caller's."""
+        arguments = [own.copy(x) if x.data_ptr() & 15 else x for own, x in zip(self.arguments, arguments, strict=True)]
+        results = [result.as_held(result.allocate(device)) for result in self.results]
+        others = {name: other.on(device) for name, other in self.others.items()}
+        return dict(zip(self.names, (*arguments, *results), strict=True)) | others

@@ -1,0 +1,137 @@
+"""The GPU's ways of doing products that only some types and shapes take."""
+
+import numpy as np
+import pytest
+
+import opgen
+import workloads
+from checking import faults, launches, retiled
+from ir_text import Function
+from opgen_lowerings.gpu import operands
+
+
+def two_products(m, depth, keys, n, t="f16", flipped=False):
+    f = Function("f")
+    hidden = f.dot(f.arg((2, m, depth), t), f.arg((2, depth, keys), t))
+    hidden = f.op("sigmoid", f.op("add", hidden, f.stretch(f.arg((keys,), t), hidden.shape)))
+    if flipped:
+        return f.text(f.dot(f.arg((2, n, keys), t), f.transpose(hidden, 0, 2, 1)))
+    return f.text(f.op("relu", f.dot(hidden, f.arg((2, keys, n), t))))
+
+
+def convolutions():
+    f, window = Function("f"), "dilation = [1, 1], group = 1 : i64, padding = [{0}, {0}, {0}, {0}], stride = [1, 1]"
+    x = f.op(
+        "convolution",
+        f.arg((2, 3, 6, 5), "f32"),
+        f.arg((20, 3, 3, 3), "f32"),
+        attrs=window.format(1),
+        shape=(2, 20, 6, 5),
+    )
+    return f.text(
+        f.op("convolution", f.op("relu", x), f.arg((7, 20, 1, 1), "f32"), attrs=window.format(0), shape=(2, 7, 6, 5))
+    )
+
+
+def quantised_products():
+    f = Function("f")
+    hidden = f.convert(f.dot(f.arg((9, 40), "si8"), f.arg((40, 21), "si8"), "quant_dot", "si32"), "si8")
+    return f.text(f.dot(hidden, f.arg((21, 5), "si8"), "quant_dot", "si32"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [two_products(70, 20, 150, 9), two_products(3, 1, 33, 40, "bf16", True), convolutions(), quantised_products()],
+    ids=["f16", "flipped", "convolutions", "int8"],
+)
+def test_two_products_in_a_row_are_one_kernel(text):
+    assert launches(text) == ["chain"]
+    assert faults(text, "gpu") == []
+
+
+def test_products_stay_apart_if_a_chain_would_idle_or_repeat_work():
+    assert launches(two_products(8, 128, 512, 128)) == ["gemm", "gemm"]
+    f = Function("f")
+    hidden = f.dot(f.arg((8, 8), "f32"), f.arg((8, 8), "f32"))
+    text = f.text(f.op("add", f.dot(hidden, f.arg((8, 8), "f32")), hidden))
+    assert launches(text) == ["gemm", "gemm"]
+    assert faults(text, "gpu") == []
+
+
+def fp8_product(type_, result, m=20, k=80, n=48, strides=None):
+    f = Function("f")
+    product = f.dot(f.arg((m, k), type_), f.arg((k, n), type_, strides or (1, k)), "quant_dot", "f32")
+    return f.text(f.convert(product, result))
+
+
+@pytest.mark.parametrize("type_", ["f8E4M3FN", "f8E5M2"])
+@pytest.mark.parametrize(
+    ("result", "tma", "word"),
+    [("bf16", True, "torch.float8_e"), ("f16", False, "as_fp8(x"), ("f32", False, "fp8_to_f16(x")],
+)
+def test_fp8_products_are_native_only_for_short_results(type_, result, tma, word):
+    def retile(kernel, tiles):
+        return tiles._replace(tma=tma, m=16, n=16, k=32)
+
+    text = fp8_product(type_, result)
+    source = retiled(text, retile).source
+    assert ("dot_fp8(left" in source, 'Tiled("' in source, word in source) == (result != "f32", tma, True)
+    assert faults(text, "gpu", retile=retile) == []
+
+
+@pytest.mark.parametrize("type_", ["f8E4M3FN", "f8E5M2"])
+def test_every_fp8_code_is_multiplied_exactly(type_):
+    kernel = opgen.compile(fp8_product(type_, "f32", 256, 1, 1), "gpu")
+    dtype = kernel.signature.arguments[0].dtype
+    codes = np.arange(256, dtype=np.uint8).view(dtype)[:, None]
+    np.testing.assert_array_equal(kernel(codes, np.ones((1, 1), dtype)), codes.astype(np.float32))
+
+
+def test_bytes_that_run_across_the_inner_axis_are_laid_out_again(monkeypatch):
+    monkeypatch.setattr(operands, "MUCH_WORK", 0)
+    text = fp8_product("f8E4M3FN", "f16", m=256, strides=(48, 1))
+    assert launches(text) == ["map", "gemm"]
+    assert faults(text, "gpu") == []
+
+
+def test_f32_in_parts_keeps_every_bit_and_every_infinity():
+    f = Function("f")
+    kernel = retiled(
+        f.text(f.dot(f.arg((16, 64), "f32"), f.arg((64, 16), "f32"))), lambda _, x: x._replace(in_parts=True)
+    )
+    assert "dot_f32(" in kernel.source
+    a, b = (np.random.default_rng(0).uniform(0.5, 2, shape).astype(np.float32) for shape in ((16, 64), (64, 16)))
+    np.testing.assert_allclose(kernel(a, b), a.astype(np.float64) @ b, rtol=5e-7)
+    a[0, 0] = np.finfo(np.float32).max
+    np.testing.assert_array_equal(kernel(a, np.eye(64, 16, dtype=np.float32)), a[:, :16])
+    a[:3, 0] = np.inf, -np.inf, np.nan
+    np.testing.assert_array_equal(kernel(a, b)[:3, 5], a[:3, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        (workloads.dot_bias_relu(m=3, n=20, k=2048).mlir, ["gemm", "map"]),
+        (workloads.dot_bias_relu(m=3, n=20, k=2077).mlir, ["gemm", "map"]),
+        (workloads.int4_dot(m=16, n=64, k=4224).mlir, ["map", "gemm", "map"]),
+        (fp8_product("f8E5M2", "bf16", 2, 2100, 9), ["gemm", "map"]),
+        (two_products(3, 8, 1030, 8), ["chain", "map"]),
+        (workloads.paged_decode(b=1, hq=2, hkv=1, s=1024, d=16).mlir, ["attention", "map"]),
+        (workloads.paged_decode(b=1, hq=2, hkv=1, s=1072, d=16).mlir, ["attention", "map"]),
+    ],
+    ids=["product", "ragged", "int4", "fp8", "chain", "attention", "ragged attention"],
+)
+def test_a_kernel_with_few_tiles_is_split(text, kinds):
+    assert launches(text) == kinds
+    assert faults(text, "gpu") == []
+
+
+def test_a_long_context_with_few_queries_is_still_attention():
+    assert launches(workloads.paged_decode(b=1, hq=4, hkv=1, s=65536).mlir) == ["attention", "map"]
+
+
+@pytest.mark.parametrize(("rows", "head"), [(20, 300), (70, 72), (70, 192)])
+def test_a_head_of_any_size_is_one_kernel(rows, head):
+    text = workloads.attention_causal(b=1, h=1, s=rows, d=head).mlir
+    assert launches(text) == ["attention"]
+    assert faults(text, "gpu") == []
