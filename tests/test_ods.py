@@ -1,167 +1,104 @@
-"""The features that opgen shares with ODS, on the dialect in projects/ods."""
+"""`opgen import` and `opgen export`, against LLVM 22's own tools and .td files."""
 
-import importlib
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-import opgen
-from opgen.emit.project import build
-from opgen.runtime.mlir import ir
-from opgen.runtime.symbols import lookup
-from opgen.testing import suite_cases
+from opgen.cli import main
 
-
-@pytest.fixture(scope="module", autouse=True)
-def root(tmp_path_factory):
-    folder = shutil.copytree(Path(__file__).parent / "projects/ods", tmp_path_factory.mktemp("project") / "ods")
-    build(folder)
-    opgen.load_project(folder)
-    return folder
-
-
-def test_its_generated_tests_pass(root):
-    cases = suite_cases(root / "generated/tests")
-    assert {str(case): faults for case in cases if (faults := case.faults())} == {}
-    wanted = {
-        "ods.absf-example_0",
-        "ods.cond_br-trueDest_arguments",
-        "ods.call-undefined_symbol",
-        "ods.switch-cases_arguments",
-    }
-    assert wanted <= set(map(str, cases))
-
-
-def test_its_generated_code_passes_ruff(root, process):
-    done = process("-m", "ruff", "check", "--isolated", "--select=E,F,B,UP", "--ignore=E501", root / "generated")
-    assert done.returncode == 0, done.stdout
-
-
-def outcome(text, generic=False):
-    try:
-        return opgen.parse(text).text(generic)
-    except opgen.Error:
-        return None
-
-
-@pytest.mark.parametrize(
-    ("types", "line", "is_valid"),
-    [
-        ("f32", "%0 = math.absf %a : f32", True),
-        ("vector<[4]xf16>", "%0 = math.absf %a fastmath<ninf, nnan> {note} : vector<[4]xf16>", True),
-        ("tensor<*xf80>", "%0 = math.absf %a fastmath<reassoc,nnan,ninf,nsz,arcp,contract,afn> : tensor<*xf80>", True),
-        ("f32", "%0 = math.absf %a fastmath<none> : f32", True),
-        ("memref<2xf32>", "%0 = math.absf %a : memref<2xf32>", False),
-        ("i32", "%0 = math.absf %a : i32", False),
-        ("f32", "%0 = math.absf %a fastmath<quick> : f32", False),
-        ("f32", '%0 = "math.absf"(%a) : (f32) -> f16', False),
-        ('tensor<2 x f32, "x">', '%0 = math.isnan %a : tensor<2 x f32, "x">', True),
-        ("f32", "%0 = math.isnan %a {fastmath = #arith.fastmath<fast>} : f32", True),
-        ("f32", "%0 = math.isnan %a {fastmath = #arith.fastmath<none>} : f32", True),
-        ("f64", "%0 = complex.create %a, %a : complex<f64>", True),
-        ("f64", "%0 = complex.create %a, %a : f64", False),
-        ("f64", "%0 = complex.create %a, %a : complex<f32>", False),
-        ("index", "%0 = index.cmp slt(%a, %a)", True),
-        ("index", '%0 = "index.cmp"(%a, %a) {pred = #index<cmp_predicate ne>} : (index, index) -> i1', True),
-        ("i32", "%0 = index.cmp eq(%a, %a)", False),
-        ("i1", "cf.cond_br %a weights([1, 2]), ^x(%a : i1), ^y\n^x(%b: i1):\nreturn\n^y:", True),
-        ("i1", "cf.cond_br %a, ^x(%a : i1), ^x\n^x(%b: i1):", False),
-        ("i1", '"cf.cond_br"(%a)[^x] {operandSegmentSizes = array<i32: 1, 0, 0>} : (i1) -> ()\n^x:', False),
-    ],
+OPT = shutil.which("mlir-opt-22")
+DIALECTS = Path(OPT or ".").resolve().parent.parent / "include/mlir/Dialect"
+pytestmark = pytest.mark.skipif(
+    not (OPT and shutil.which("llvm-tblgen-22") and DIALECTS.is_dir()),
+    reason="needs Debian's llvm-22, mlir-22-tools and libmlir-22-dev",
 )
-def test_ops_behave_as_those_of_mlir_that_they_copy(types, line, is_valid):
-    def renamed(text):
-        return text and re.sub(r"\b(math|complex|index|cf)(\.|<(?=cmp))", r"ods\2", text)
-
-    text = f"func.func @f(%a: {types}) {{\n{line}\nreturn\n}}"
-    for generic in (False, True):
-        assert outcome(renamed(text), generic) == renamed(outcome(text, generic))
-    assert bool(outcome(text)) == is_valid
+UPSTREAM = {"math": "Math", "complex": "Complex", "index": "Index", "cf": "ControlFlow"}
+SPLIT = "\n// -----\n"
 
 
-PROGRAM = """!lane = !ods<lane of 4>
-module {
-  ods.library @outer {
-    ods.func @f : (i32) -> () {
-    ^bb0(%arg0: i32):
-      ods.switch %arg0, %arg0[^bb1, ^bb2, ^bb1] {counts = array<i32: 1, 0>} : i32, i32
-    ^bb1:  // 2 preds: ^bb0, ^bb0
-      ods.yield
-    ^bb2(%0: i32):  // pred: ^bb0
-      ods.call @f(%0) : (i32)
-      ods.yield
-    }
-  }
-  func.func @main(%arg0: index, %arg1: !ods.queue<f32, depth = 2, level = high>, %arg2: tensor<2x!ods.queue<i8>>) {
-    %0 = ods.constant 7 : i32
-    ods.call @outer::@f(%0) : (i32)
-    %1 = ods.choose %arg0(%0 : i32) cases {
-      ods.yield %0 : i32
-    }, {
-      ods.yield %0 : i32
-    }
-    ods.choose %arg0( :) default {
-      ods.yield
-    } cases {
-    }
-    %2 = ods.launch high %arg1 : <f32, depth = 2, level = high>
-    %3 = ods.launch low "x" %arg1 : <f32, depth = 2, level = high> after %2 nowait data(%arg2 : tensor<2x!ods.queue<i8>>) access<read|write> over <1, 2> <{scale = 5.000000e-01 : f32}> {note}
-    %4 = ods.loop i32 2 to %0 by 3 -> !lane
-    %5 = ods.loop i32 %0 forever -> !lane
-    %6 = "ods.loop"(%0) : (i32) -> !lane
-    return
-  }
+def mlir_opt(text, *options):
+    return subprocess.run([OPT, "--split-input-file", *options], input=text, capture_output=True, text=True)
+
+
+def outcomes(done):
+    """For each section, what was printed. Values are numbered, since C++ names some."""
+
+    def numbered(text):
+        text = re.sub(r"(%\w+):2 =", r"\1#0, \1#1 =", text)
+        names = list(dict.fromkeys(re.findall(r"%[\w#]+", text)))
+        return re.sub(r"%[\w#]+", lambda name: f"%{names.index(name[0])}", text).strip()
+
+    return list(map(numbered, done.stdout.split(SPLIT.lstrip())))
+
+
+@pytest.mark.parametrize(("name", "folder"), UPSTREAM.items())
+def test_upstreams_dialects_behave_as_in_mlir_opt(tmp_path, capfd, process, name, folder):
+    assert main(["import", str(DIALECTS / folder / f"IR/{folder}Ops.td"), "-o", str(tmp_path)]) == 0
+    assert main(["build", "--project", str(tmp_path)]) == 0
+    report = capfd.readouterr().out
+    assert ", since " not in report
+    in_cpp = re.findall(r"(?:its verifier|its format.*|CastOpInterface) \((.*)\)", report)
+    suites = sorted((tmp_path / "generated/tests" / f"my_{name}").iterdir())
+    files = [file for suite in suites if suite.name not in ", ".join(in_cpp).split(", ") for file in suite.iterdir()]
+    cases = [case for file in files for case in file.read_text().split(SPLIT)]
+    text = re.sub(r"^ *// (?!-).*\n", "", SPLIT.join(cases), flags=re.M)
+    for options in [], ["--mlir-print-op-generic"]:
+        ours = process("-m", "opgen", "opt", "--project", tmp_path, "--split-input-file", *options, text=text)
+        ours.stdout = ours.stdout.replace(f"my_{name}", name)
+        printed = outcomes(mlir_opt(text.replace(f"my_{name}", name), *options))
+        assert outcomes(ours) == printed and len(printed) == len(cases)
+    assert [not each for each in printed] == ["expected-error" in case for case in cases]
+
+
+OWN = r"""
+include "mlir/IR/OpBase.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+def Pond : Dialect { let name = "pond"; let cppNamespace = "::pond"; }
+def Fish : TypeDef<Pond, "Fish"> {
+  let mnemonic = "fish";
+  let parameters = (ins "unsigned":$fins, "::mlir::Type":$scales);
+  let assemblyFormat = "`<` $fins `,` $scales `>`";
+}
+def Bait : I32EnumAttr<"Bait", "", [I32EnumAttrCase<"Worm", 1, "worm">, I32EnumAttrCase<"Fly", 5, "fly">]>;
+def Odd : Type<CPred<"isOdd($_self)">, "odd">;
+def CatchOp : Op<Pond, "catch", [PredOpTrait<"it is daylight", CPred<"daylight()">>]> {
+  let summary = [{It's "on": {no}, \ #1}];
+  let arguments = (ins 2DTensorOf<[F32]>:$net, Odd:$luck, DefaultValuedAttr<Bait, "Bait::Fly">:$bait,
+                       ConfinedAttr<I64Attr, [IntMinValue<1>]>:$tries);
+  let results = (outs Fish:$fish);
+  let assemblyFormat = "$net `,` $luck (`with` $bait^)? attr-dict `:` functional-type(operands, results)";
+}
+def SinkOp : Op<Pond, "sink"> {
+  let arguments = (ins Variadic<I32>:$a, Variadic<I32>:$b);
+  let assemblyFormat = "$a $b attr-dict";
 }
 """
+CATCH = """func.func @f(%n: tensor<2x2xf32>, %l: i8) {
+  %0 = pond.catch %n, %l with worm {tries = 2} : (tensor<2x2xf32>, i8) -> !pond.fish<3, f16>
+  return
+}"""
 
 
-def test_a_program_of_every_feature_reads_back():
-    module = opgen.parse(PROGRAM)
-    assert str(module) == str(opgen.parse(module.text(generic=True))) == PROGRAM
-    reordered = PROGRAM.replace("after %2 nowait", "nowait after %2").replace(
-        "depth = 2, level = high", "level = high, depth = 2"
-    )
-    assert str(opgen.parse(reordered)) == PROGRAM
+def test_what_is_not_carried_over_is_listed_and_the_rest_works(command, process, tmp_path):
+    Path("my pond.td").write_text(OWN)
+    status, report, _ = command("import", "my pond.td", "-o", "opdefs/pond")
+    assert status == 0 and command("build")[0] == 0
+    for part in ("`isOdd($_self)` of Odd (catch)", "(it is daylight) (catch)", "its format, since"):
+        assert part in report
+    assert "Not carried over: the condition `isOdd" in Path("opdefs/pond/ops.yaml").read_text()
+    assert 'It\'s "on": {no}' in Path("generated/docs/pond.md").read_text().replace("\\", "")
+    cases = [CATCH, CATCH.replace("= 2", "= 0"), CATCH.replace("2x2x", "4x")]
+    done = process("-m", "opgen", "opt", "--project", tmp_path, "--split-input-file", text=SPLIT.join(cases))
+    assert "with worm {tries = 2 : i64}" in done.stdout
+    assert re.findall(r"\[(\w+)\]$", done.stderr, re.M) == ["tries_confined", "net_type"]
+    assert "is not empty" in command("import", "my pond.td", "-o", ".")[2]
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "expected"),
-    [
-        ("@outer::@f", "@f", ":16:5: error: 'ods.call' op 'callee' names @f, which is not defined"),
-        ("@outer::@f", "@main", "'callee' must name a ods.func, but @main is a func.func"),
-        ("array<i32: 1, 0>", "array<i32: 0, 1>", ":6:7: error: 'ods.switch' op passes 'cases' the types [[], [i32]]"),
-        ("@outer {", "@outer {\nods.library @f {\n}", "'ods.library' op defines @f twice"),
-        ("after %2", "nowait after %2", "'nowait' is given twice"),
-        ("depth = 2,", "depth = 2, depth = 2,", "'depth' is given twice"),
-        ("ods.yield %0 : i32\n    }\n", "}\n", "each case must yield [i32]"),
-        ("ods.yield %0 : i32\n    }, {", "ods.yield %0 : i32\n}, {" * 64, "takes at most 64 regions"),
-    ],
-)
-def test_faults_in_it_are_located(old, new, expected):
-    with pytest.raises(opgen.Error, match=re.escape(expected)):
-        opgen.parse(PROGRAM.replace(old, new, 1))
-
-
-def test_builders_take_successors_regions_enums_and_symbols():
-    ods = importlib.import_module("opgen_dialects.ods")
-    module = opgen.parse(PROGRAM)
-    region = module.ir.body.operations[1].regions[0]
-    entry = region.blocks[0]
-    with module.reporting():
-        with ir.InsertionPoint.at_block_begin(entry):
-            flag = ods.CmpOp.build(entry.arguments[0], entry.arguments[0], pred="ne")
-            number = ods.ConstantOp.build(value="1.0 : f16").result
-            assert ods.AbsfOp.build(number, fastmath=["ninf", "nnan"]).fastmath == ("nnan", "ninf")
-            choice = ods.ChooseOp.build(entry.arguments[0], [number], cases=2)
-            call = ods.CallOp.build([ods.ConstantOp.build(value="1 : i32").result], callee="@outer::@f")
-        for case in choice.cases:
-            ods.YieldOp.build([number], ip=ir.InsertionPoint(case.blocks[0]))
-        block = region.blocks.append(number.type)
-        branch = ods.CondBrOp.build(
-            flag.result, [number], [number], trueDest=block, falseDest=block, ip=ir.InsertionPoint(block)
-        )
-    module.verify()
-    assert (flag.pred, branch.falseDest, len(choice.cases), str(choice.outs[0].type)) == ("ne", block, 2, "f16")
-    assert lookup(call, call.callee).sym_name == "f"
+@pytest.mark.parametrize(("text", "message"), [("def X : Missing;", "in.mlir:1:9: error"), ("", "defines no op")])
+def test_a_file_that_holds_no_dialect_is_an_error(command, text, message):
+    status, _, errors = command("import", "-o", "out", text=text)
+    assert status == 1 and message in errors and not Path("out").exists()

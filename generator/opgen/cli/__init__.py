@@ -16,6 +16,8 @@ COMMANDS = {
     "run": "run a function on the CPU, a GPU or the reference",
     "compile": "write a function's GPU kernels as a Python module",
     "bench": "time a function, kernel by kernel",
+    "import": "turn a dialect's ODS (.td) into specs",
+    "export": "write a dialect as IRDL, for mlir-opt --irdl-file",
 }
 USAGE = "usage: opgen COMMAND [--help | ARGUMENTS]\n\n" + "".join(
     f"  {name:9}{text}\n" for name, text in COMMANDS.items()

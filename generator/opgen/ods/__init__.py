@@ -1,0 +1,1 @@
+"""`opgen import`: reads ODS through llvm-tblgen, and writes specs."""
