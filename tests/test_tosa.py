@@ -155,3 +155,8 @@ def test_what_cannot_run_is_refused_at_its_op(command, text, message):
     for target in ("cpu", "reference"):
         status, _, errors = command("run", "--target", target, text=text)
         assert status == 1 and message in errors and errors.startswith(("in.mlir:2:", "in.mlir:3:"))
+
+
+def test_an_unranked_tensor_is_refused(target):
+    with pytest.raises(opgen.Error, match=r"argument 1 has the type tensor<\*xi32>, which is not a ranked array"):
+        opgen.compile(function("gather", ["tensor<2x5x3xf32>", "tensor<*xi32>"], ["tensor<2x7x3xf32>"]), target)
