@@ -68,12 +68,17 @@ def main_loop(sass: str) -> list[str]:
     return max(loops, key=lambda x: (sum(bool(re.match(r"\w+MMA", t)) for t in x), -len(x)), default=whole)
 
 
-def described(kernel: Any) -> str:
-    def dump(option: str) -> str:
-        command = [triton.knobs.nvidia.cuobjdump.path, option, kernel.metadata_group[f"{kernel.name}.cubin"]]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def dumped(kernel: Any, option: str) -> str:
+    command = [triton.knobs.nvidia.cuobjdump.path, option, kernel.metadata_group[f"{kernel.name}.cubin"]]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
-    sass, usage, options = dump("-sass"), dict(re.findall(r"(\w+):(\d+)", dump("-res-usage"))), kernel.metadata
+
+def resources(kernel: Any) -> dict[str, int]:
+    return {name: int(count) for name, count in re.findall(r"(\w+):(\d+)", dumped(kernel, "-res-usage"))}
+
+
+def described(kernel: Any) -> str:
+    sass, usage, options = dumped(kernel, "-sass"), resources(kernel), kernel.metadata
     loop = main_loop(sass)
     mix = Counter(next((kind for kind, pattern in KINDS.items() if re.match(pattern, text)), "") for text in loop)
     load, store = (

@@ -20,8 +20,8 @@ import torch
 import workloads
 from measure import gpu_seconds
 from opgen_lowerings.fusion.kernels import Kernel
-from opgen_lowerings.gpu.module import Retile
-from opgen_lowerings.gpu.offline import compiled_kernels, emit
+from opgen_lowerings.gpu.offline import compiled_steps, emit
+from opgen_lowerings.gpu.steps import Retile
 from opgen_lowerings.gpu.target import load
 
 
@@ -41,7 +41,7 @@ def workload_of(trial: dict[str, Any]) -> workloads.Workload:
 def warm(trial: dict[str, Any], changes: dict[str, int]) -> None:
     """Fill Triton's cache. A failure shows when the trial is run."""
     try:
-        compiled_kernels(workload_of(trial).mlir, retile=retiling(trial["kind"], changes, []))
+        compiled_steps(workload_of(trial).mlir, retile=retiling(trial["kind"], changes, []))
     except Exception:
         return
 

@@ -5,8 +5,9 @@ import torch
 
 import opgen
 import workloads
-from checking import faults
+from candidates import faults_of_each_candidate
 from ir_text import Function
+from test_products import fp8_product, two_products
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 BAD_INDEX = """
@@ -31,33 +32,58 @@ def test_a_buffer_past_two_to_the_31_elements():
     assert torch.equal(kernel(table, torch.arange(-1, -rows - 1, -1, dtype=torch.int32, device="cuda")), -table.flip(0))
 
 
-def test_a_call_can_be_captured_in_a_graph_on_another_stream():
-    work = workloads.dot_bias_relu(m=1000, n=1024, k=520)
+@pytest.mark.parametrize("is_warm", [True, False])
+def test_a_call_can_be_captured_in_a_graph_on_another_stream(is_warm, monkeypatch, tmp_path):
+    """It has a temporary, and candidates that are not timed yet."""
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    work = workloads.int4_dot(m=16, n=4096, k=4096)
     kernel, graph = opgen.compile(work.mlir, "gpu"), torch.cuda.CUDAGraph()
     with torch.device("cuda"):
-        inputs = work.inputs()
-    kernel(*inputs)
+        inputs, others = work.inputs(), work.inputs()
+    if is_warm:
+        kernel(*inputs)
     with torch.cuda.graph(graph):
         result = kernel(*inputs)
+    assert bool(list(tmp_path.glob("*/tiles.json"))) == is_warm
     inputs[0].normal_()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        stream.wait_stream(torch.cuda.default_stream())
+        beside = kernel(*others)
     graph.replay()
-    torch.testing.assert_close(result, work.torch_fn(*inputs), rtol=1e-2, atol=1e-2)
+    torch.cuda.synchronize()
+    for got, arguments in ((result, inputs), (beside, others)):
+        torch.testing.assert_close(got, work.torch_fn(*arguments), rtol=2e-2, atol=0.1)
+
+
+LARGE = [
+    workloads.gather_rmsnorm(rows=3001, width=1001, count=2503),
+    workloads.scatter_rows(rows=3001, width=1001, count=503),
+    workloads.scatter_elements(rows=1501, width=1001, count=77),
+    workloads.row_gather_mxfp4(rows=3001, width=2880, count=503, run=3),
+    workloads.dot_sigmoid_long_stride(b=7, m=1001, n=520, k=200),
+    workloads.dot_bias_relu(m=1501, n=1499, k=1023, t="bf16"),
+    workloads.dot_bias_relu(m=1501, n=700, k=5003, t="f32"),
+    workloads.gather_dot(rows=9001, k=520, count=8001, n=96),
+    workloads.int8_dot_requantize(m=3001, n=1008, k=528),
+    workloads.conv_bias_relu(n=9, c=48, hw=30, k=136),
+    workloads.int4_dot(m=5, n=3001, k=2176, t="f16"),
+    workloads.int4_dot(m=700, n=1500, k=2176),
+    workloads.mxfp4_dot(m=33, n=3002, k=2880),
+    workloads.attention_softcap(b=2, h=3, s=1001, d=80),
+    workloads.attention_causal(b=1, h=3, s=1001, d=64, t="f32"),
+    workloads.attention_causal(b=1, h=1, s=1001, d=520),
+    workloads.paged_decode(b=2, hq=12, hkv=4, s=4112, d=64),
+]
 
 
 @pytest.mark.parametrize(
-    "work",
+    "text",
     [
-        workloads.dot_sigmoid_long_stride(b=7, m=1001, n=520, k=200),
-        workloads.dot_bias_relu(m=1501, n=1499, k=1023, t="bf16"),
-        workloads.int8_dot_requantize(m=3001, n=1008, k=528),
-        workloads.conv_bias_relu(n=9, c=48, hw=30, k=136),
-        workloads.int4_dot(m=5, n=3001, k=2176, t="f16"),
-        workloads.int4_dot(m=700, n=1500, k=2176),
-        workloads.mxfp4_dot(m=33, n=3001, k=2080),
-        workloads.attention_softcap(b=2, h=3, s=1001, d=80),
-        workloads.paged_decode(b=2, hq=12, hkv=4, s=4096, d=64),
+        *(work.mlir for work in LARGE),
+        *(fp8_product("f8E4M3FN", result, 1001, 1040, 1499) for result in ("bf16", "f32")),
+        two_products(3001, 96, 1001, 72),
     ],
-    ids=lambda work: work.mlir[11:].partition("(")[0],
+    ids=lambda text: text[11:].partition("(")[0],
 )
-def test_large_and_ragged(work):
-    assert faults(work.mlir, "gpu") == []
+def test_every_candidate_at_large_and_ragged_sizes(text):
+    assert not any(faults_of_each_candidate(text))

@@ -1,5 +1,6 @@
 """What fuses, and each path of the hand-written GPU kernels at small and ragged sizes."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -107,6 +108,15 @@ def test_a_deep_expression_is_stored_on_the_way():
     for _ in range(200):
         x = f.op("add", f.op("neg", x), f.args[0])
     assert launches(f.text(x)) == ["map"] * 3
+
+
+@pytest.mark.parametrize("scale", [0.25, 0.3, -0.25])
+def test_a_relu_before_quantisation_keeps_its_meaning(scale):
+    f = Function("f")
+    x = np.float32([np.nan, np.inf, -np.inf, -3, -0.0, 0.375, 0.625, 7, 40])
+    y = f.op("relu", f.arg(x.shape, "f32"))
+    text = f.text(f.op("quantizelinear", y, f.splat(scale, y), element="si8"))
+    assert opgen.compile(text, "gpu")(x).tolist() == opgen.compile(text, "reference")(x).tolist()
 
 
 def test_offsets_past_32_bits_are_wide():

@@ -11,7 +11,7 @@ import sys
 import torch
 
 import workloads
-from machine_code import described
+from machine_code import resources
 from opgen_lowerings.gpu.offline import StandIn, compiled_steps, loaded
 from test_products import fp8_product, two_products
 
@@ -34,6 +34,7 @@ INSTRUCTIONS = {
     "attention_softcap": PRODUCT,
     "paged_decode": ["mma.sync", "cp.async", *CHECK],
 }
+"""dot_bias_relu has the tiles and the epilogue of conv_bias_relu, and attention_causal is softcap without its tanh."""
 CASES = {name: (getattr(workloads, name)().mlir, wanted) for name, wanted in INSTRUCTIONS.items()} | {
     "fp8": (fp8_product("f8E4M3FN", "bf16", 512, 1024, 512), ["f32.e4m3.e4m3", *PRODUCT]),
     "f32": (workloads.dot_bias_relu(512, 512, 1024, "f32").mlir, ["wgmma", "f32.bf16.bf16"]),
@@ -45,7 +46,7 @@ SHARED_BYTES = {"sm_90": 232_448, "gfx942": 65_536}
 def compiled(text, arch):
     kernel = compiled_steps(text, arch)[-1][0][0]
     if arch == "sm_90":
-        return kernel.metadata.shared, int(re.search(r"(\d+) spilled", described(kernel))[1]), kernel.asm["ptx"]
+        return kernel.metadata.shared, resources(kernel)["STACK"], kernel.asm["ptx"]
     code = kernel.asm["amdgcn"]
     return kernel.metadata.shared, int(re.search(r"vgpr_spill_count: +(\d+)", code)[1]), code
 
@@ -70,6 +71,7 @@ def launched():
 
 def test_each_kind_of_kernel_compiles_at_full_size_and_later_calls_launch_as_the_first_did(process, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "1")
     done = process(__file__, without=["TRITON_INTERPRET"])
     assert done.returncode == 0, done.stderr[-3000:]
     found = json.loads(done.stdout)

@@ -94,6 +94,36 @@ def test_bytes_that_run_across_the_inner_axis_are_laid_out_again(monkeypatch):
     assert faults(text, "gpu") == []
 
 
+def convolution(shape, filters, groups=1, padding=(1, 1, 1, 1), step=1, strides=None, t="f32", resized=False):
+    f = Function("f")
+    x, w = f.arg(shape, t, strides), f.arg((filters, shape[1] // groups, 3, 3), t)
+    for along in (2, 3) if resized else ():
+        x = f.gather(x, f.arg((2 * shape[along],), "si32"), along)
+    sides = [(x.shape[2 + i] + padding[i] + padding[2 + i] - 3) // step + 1 for i in range(2)]
+    window = f"dilation = [1, 1], group = {groups} : i64, padding = {list(padding)}, stride = [{step}, {step}]"
+    name, element = ("quant_convolution", "si32") if t == "si8" else ("convolution", t)
+    return f.text(f.op(name, x, w, attrs=window, shape=(shape[0], filters, *sides), element=element))
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        (convolution((2, 20, 7, 6), 5, padding=(1, 0, 2, 1), t="f16"), ["map", "map", "gemm"]),
+        (convolution((1, 32, 9, 9), 6, 2, (0, 0, 0, 0), strides=(1, 100, 11, 1), t="si8"), ["map", "map", "gemm"]),
+        (convolution((2, 16, 7, 6), 4, step=2), ["map", "map", "gemm"]),
+        (convolution((2, 16, 5, 5), 4, strides=(400, 1, 80, 16)), ["gemm"]),
+        (convolution((1, 16, 3, 4), 4, resized=True), ["gemm"]),
+        (convolution((2, 6, 7, 5), 6, 6, step=2, t="bf16"), ["map"]),
+        (convolution((2, 6, 4, 4), 12, 6, strides=(96, 1, 24, 6), t="si8"), ["map"]),
+    ],
+    ids=["padded", "grouped with gaps", "strided", "channels last", "resized", "depthwise", "depthwise int8"],
+)
+def test_a_convolution_reads_its_channels_together_or_is_a_map(text, kinds, monkeypatch):
+    monkeypatch.setattr(operands, "LEAST_WORK_FOR_CHANNELS", 0)
+    assert launches(text) == kinds
+    assert faults(text, "gpu") == []
+
+
 def test_f32_in_parts_keeps_every_bit_and_every_infinity():
     f = Function("f")
     kernel = retiled(

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import addresses, arranged, refined, stride
 from opgen_lowerings.fusion.expr import Buffer, Expr, loads, size_in_bytes
-from opgen_lowerings.fusion.kernels import Axis, Kernel, Store
+from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import stepped, substitute
-from opgen_lowerings.fusion.scalars import load
+from opgen_lowerings.fusion.scalars import guard_of, load
 from opgen_lowerings.fusion.tensors import computes
 from opgen_lowerings.gpu.architectures import Architecture
-from opgen_lowerings.gpu.descriptors import ALIGNMENT
+from opgen_lowerings.gpu.descriptors import ALIGNMENT, dimensions_of
 from opgen_lowerings.gpu.kernels.gemm import prepare
 from opgen_lowerings.gpu.shortcuts import call, fp8_in, without_fp8
 from opgen_lowerings.gpu.tiling import ceil_div
 
 MANY_READS, MANY_DECODINGS, MUCH_WORK = 1024, 256, 1 << 31
 """An operand is stored first if a product of this much work would evaluate it for this many rows or columns."""
-LEAST_WORK_FOR_HALVES = 1 << 22
+LEAST_WORK_FOR_HALVES, LEAST_WORK_FOR_CHANNELS = 1 << 22, 1 << 28
 OWN = {"a": "m", "b": "n"}
 
 
@@ -58,6 +60,45 @@ def runs_across(kernel: Kernel, value: Expr) -> bool:
     return value.op == "load" and value.type == "i8" and all(stride(value.args[0], v) != 1 for v in kernel.axes["k"])
 
 
+def repeats(value: Expr) -> bool:
+    """Whether it reads each element many times over, as the windows of a convolution do."""
+    return index.volume(value.vars) > 4 * max((node.attr.size for node in loads([value])), default=0)
+
+
+def channels_last(kernel: Kernel, operand: str) -> list[Kernel] | None:
+    """For windows of an image whose channels lie apart: maps that copy it and the filter with their channels together,
+    and the product, reading those. Otherwise each element would be a load of its own, with its own index arithmetic."""
+    value, channel = kernel.operands[operand], max(kernel.axes["k"], key=lambda v: v.extent, default=None)
+    image = without_fp8(value)
+    if image.op != "load" or index.volume(image.vars) <= image.attr.size:
+        return None
+    if not channel or channel.extent < 16 or (step := stride(image.args[0], channel) or 0) <= 1:
+        return None
+    dimensions, start = dimensions_of(image.args[0], guard_of(image)) or ([], 0)
+    if (
+        len(kernel.axes["k"]) < 2
+        or index.linear(((d.coordinate, d.stride) for d in dimensions), start) is not image.args[0]
+    ):
+        return None
+    others = [d for d in dimensions if d.coordinate is not channel]
+    if any(d.stride <= 0 or channel in d.coordinate.vars or d.coordinate.op not in ("var", "affine") for d in others):
+        return None
+    outer, inner = [d for d in others if d.stride >= step], [d for d in others if d.stride < step]
+    images = [index.var(f"image{i}", d.extent) for i, d in enumerate(outer)]
+    pixel = index.var("pixel", 1 + sum((d.extent - 1) * d.stride for d in inner))
+    shape = [*(d.extent for d in outer), pixel.extent, ceil_div(channel.extent, ALIGNMENT) * ALIGNMENT]
+    buffer = Buffer(f"{kernel.stores[0].buffer.name}_image", image.type, prod(shape))
+    source = index.linear([*zip(images, (d.stride for d in outer), strict=True), (pixel, 1), (channel, step)], start)
+    copy = Store(buffer, index.flatten([*images, pixel, channel], shape), load(image.attr, source))
+    place = [*(d.coordinate for d in outer), index.linear((d.coordinate, d.stride) for d in inner), channel]
+    [moved] = substitute([value], {image: load(buffer, index.flatten(place, shape), guard_of(image))})
+    order = (*(v for v in kernel.axes["k"] if v is not channel), channel)
+    return [
+        Kernel("map", {"rows": axis(*images, pixel, channel)}, (copy,)),
+        *stored(kernel.with_operands(**{operand: moved}), "b" if operand == "a" else "a", order),
+    ]
+
+
 def with_fp8(kernel: Kernel) -> Kernel:
     """A product of 8-bit floats, as the GPU does it best. Hopper's own sums of them are good to about 1e-4, which only
     a 16-bit result can afford; otherwise it converts them to f16."""
@@ -76,10 +117,9 @@ def without_repeated_work(kernel: Kernel) -> list[Kernel]:
     kernel, before = prepare(kernel), []
     for operand, other in (("a", "n"), ("b", "m")):
         value = without_fp8(kernel.operands[operand])
-        repeats = index.volume(value.vars) > 4 * max((node.attr.size for node in loads([value])), default=0)
         is_slow = halves(kernel, operand) or is_misaligned(value) or runs_across(kernel, value)
         if (
-            not repeats
+            not repeats(value)
             and (is_slow or computes(value))
             and kernel.extent(other) >= (MANY_DECODINGS if is_slow else MANY_READS)
         ):
@@ -93,6 +133,9 @@ def with_cheap_operands(kernel: Kernel, architecture: Architecture) -> list[Kern
     It multiplies the low halves and the high halves apart, so the other operand is first sorted the same way."""
     kernel = refined(with_fp8(kernel) if architecture.has_tma else kernel)
     work = index.volume(variable for axis in kernel.axes.values() for variable in axis)
+    for operand in "ab" if work >= LEAST_WORK_FOR_CHANNELS else "":
+        if found := channels_last(prepare(kernel), operand):
+            return found
     packed = [operand for operand in sorted("ab", key=lambda x: -kernel.extent(OWN[x])) if halves(kernel, operand)]
     sides = sorted(map(kernel.extent, OWN.values()))
     if (

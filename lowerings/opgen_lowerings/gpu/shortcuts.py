@@ -4,6 +4,7 @@ ones that matter are done with bit tricks: decoding 4-bit operands, and rounding
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import inf
 
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import WIDTHS, Expr, nodes, size_in_bytes
@@ -142,11 +143,22 @@ def rounded_by_addition(node: Expr, args: list[Expr]) -> Expr | None:
     ):
         return None
     x = whole.args[0]
-    clamped = rebuilt(upper, [rebuilt(lower, [x, lower.args[1]]), upper.args[1]])
-    if not (
+    drops_nan = (
         x.op == "select"
         and x.args[0] is make("cmpf", "i1", x.args[1], x.args[1], attr="oeq")
         and x.args[2].op == "const"
-    ):
+    )
+    raised = rebuilt(lower, [x, lower.args[1]])
+    if drops_nan and value_of(x.args[2]) == 0 and bounds[0] <= 0 and (signed := before_relu(x.args[1])):
+        raised = call("tl.maximum", "f32", signed, x.args[2])  # which gives 0 for NaN too
+    clamped = rebuilt(upper, [raised, upper.args[1]])
+    if not drops_nan:
         clamped = select(make("cmpf", "i1", x, x, attr="uno"), zero, clamped)
     return op("subi", make("bitcast", "i32", op("addf", clamped, ROUNDER)), 0x4B400000)
+
+
+def before_relu(x: Expr) -> Expr | None:
+    """`y` in the place of its relu, if `x` is a positive constant's multiple of that."""
+    if x.op in ("mulf", "divf") and 0 < (value_of(x.args[1]) or 0) < inf and (signed := before_relu(x.args[0])):
+        return rebuilt(x, [signed, x.args[1]])
+    return without(x, "maximumf", 0)

@@ -19,7 +19,7 @@ from opgen_lowerings.gpu.kernels import attention, gemm
 from opgen_lowerings.gpu.shortcuts import without_fp8
 from opgen_lowerings.gpu.tiling import ceil_div, power_above
 
-MOST_PARTS = 32
+MOST_PARTS, LONGEST_WRITTEN_OUT = 32, 49
 
 
 def part_length(extent: int, parts: int) -> int:
@@ -91,6 +91,19 @@ def split_gemm(kernel: Kernel, parts: int) -> list[Kernel]:
     sums = gemm.sums_of(kernel.operands[factor].type)
     store, loaded = partials("product", hole("product", sums, part, *position), part, position, kernel)
     return [replace(first, stores=(store,)), *finishing(kernel, {"product": folded(f"add{sums[0]}", loaded)})]
+
+
+def written_out(kernel: Kernel) -> list[Kernel] | None:
+    """A batch of short products with hardly any rows, as a depthwise convolution is, would leave the matrix unit all
+    but empty. As a map, its tiles follow memory instead."""
+    kernel = gemm.prepare(kernel)
+    if kernel.extent("batch") == 1 or min(map(kernel.extent, "mn")) > 2 or kernel.extent("k") > LONGEST_WRITTEN_OUT:
+        return None
+    sums = gemm.sums_of(kernel.operands["a"].type)
+    widening = "extf" if sums == "f32" else "extsi"
+    term = op(f"mul{sums[0]}", *(x if x.type == sums else make(widening, sums, x) for x in kernel.operands.values()))
+    places = (index.spread(index.number(i), kernel.axes["k"]) for i in range(kernel.extent("k")))
+    return finishing(kernel, {"product": folded(f"add{sums[0]}", [substitute([term], at)[0] for at in places])})
 
 
 def split_attention(kernel: Kernel, parts: int) -> list[Kernel]:

@@ -13,7 +13,7 @@ from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.kernels import attention, check, gemm, pointwise, reduction, scatter
 from opgen_lowerings.gpu.operands import with_cheap_operands
-from opgen_lowerings.gpu.splitting import splits
+from opgen_lowerings.gpu.splitting import splits, written_out
 from opgen_lowerings.gpu.tiling import ceil_div, power_above
 
 KINDS: dict[str, ModuleType] = {
@@ -127,7 +127,8 @@ def steps(plan: Plan, architecture: Architecture, retile: Retile | None) -> Iter
         if whole.kind == "check":
             checks.append(whole)
             continue
-        for kernel in with_cheap_operands(whole, architecture) if whole.kind == "gemm" else [whole]:
+        parts = (written_out(whole) or with_cheap_operands(whole, architecture)) if whole.kind == "gemm" else [whole]
+        for kernel in parts:
             yield candidates(kernel, checks, architecture, retile)
             checks = []
     if checks:

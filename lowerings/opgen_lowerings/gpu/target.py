@@ -7,6 +7,7 @@ import linecache
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -52,6 +53,10 @@ def device_and_architecture() -> tuple[str, Architecture]:
     import triton
 
     if triton.knobs.runtime.interpret:
+        from triton.runtime.interpreter import interpreter_builder as builder
+
+        # It would spend half its time on tests for overflow, whose outcome only its debug mode looks at.
+        builder.options = replace(builder.options, sanitize_overflow=builder.options.debug)
         return "cpu", architecture(None)._replace(processors=4, is_real=False)  # few and large tiles are quickest
     if not torch.cuda.is_available():
         raise Error.at(

@@ -56,19 +56,42 @@ def shared_bytes(kernel: Kernel, tiles: Tiles) -> int:
     (depth, width), size = head_blocks(kernel), max(size_in_bytes(kernel.operands[name].type) for name in "kv")
     per_score = sum(size_in_bytes(node.type) for node in loads([kernel.operands["score"]]))
     per_key = size * (depth + width) + tiles.m * per_score
-    return tiles.stages * tiles.keys * per_key + tiles.m * size * (depth + tiles.keys)
+    parts = 6 * (tiles.m * depth + tiles.keys * max(depth, width)) * tiles.in_parts
+    return tiles.stages * tiles.keys * per_key + tiles.m * size * (depth + tiles.keys) * (not tiles.in_parts) + parts
+
+
+def tall_tiles(kernel: Kernel, architecture: Architecture, tma: bool) -> Iterator[Tiles]:
+    """Those of whole warp groups that may take all of a multiprocessor, the likeliest first."""
+    is_f32, is_wide = "f32" in (kernel.operands[name].type for name in "kv"), head_blocks(kernel)[1] > 128
+    if is_f32:
+        shapes = [] if is_wide else [(64, 32, 4, 2), (128, 32, 8, 2)]
+    else:
+        shapes = [(128, 64, 8, 2)] if is_wide else [(128, 64, 4, 2), (128, 128, 8, 3), (128, 64, 8, 3)]
+        shapes += [(64, 128, 4, 2), (64, 64, 4, 2)]
+    for shape in shapes if architecture.is_nvidia and kernel.extent("m") > 32 else ():
+        tiles = Tiles(*shape, tma, in_parts=is_f32, pads_heads=False)
+        is_full = tiles.m <= power_above(kernel.extent("m")) and tiles.keys <= max(
+            32, power_above(kernel.extent("keys"))
+        )
+        if is_full and shared_bytes(kernel, tiles) - 2 * tiles.m * tiles.keys <= architecture.shared_bytes:
+            yield tiles  # its weights stay in registers
 
 
 def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
+    """Tiles of which two fit a multiprocessor, so that one's softmax hides behind the other's products. Heads of f32,
+    or of more than 128, are too large for that."""
     batch, m, keys = (kernel.extent(name) for name in ("batch", "m", "keys"))
     depth, width = head_blocks(kernel)
     size = max(size_in_bytes(kernel.operands[name].type) for name in "kv")
     fewest = 32 if kernel.operands["v"].type == "i8" else 16
     tma = architecture.has_tma and size < 4 and m >= 64 and batch * m * keys * depth >= LEAST_WORK_FOR_TMA
+    if (size == 4 or width > 128) and (tall := next(tall_tiles(kernel, architecture, tma), None)):
+        return tall
     rows = max(16, min(power_above(m), 64 if size < 4 else 32))
+    warps = 8 if rows * width > 64 * 128 or (size == 4 and rows * width >= 32 * 64) else 4
     for block in (128, 64, 32, 16)[rows > 32 or size == 4 :]:
         for stages in (3, 2) if architecture.is_nvidia else (1,):
-            tiles = Tiles(rows, block, 8 if rows * width > 64 * 128 else 4, stages, tma, pads_heads=rows < 64)
+            tiles = Tiles(rows, block, warps, stages, tma, pads_heads=rows < 64)
             fits = shared_bytes(kernel, tiles) <= architecture.shared_bytes * (0.9 if rows < 64 else 0.55)
             if fits and fewest <= block <= max(fewest, power_above(keys)):
                 return tiles
@@ -76,22 +99,13 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
 
 
 def alternatives(kernel: Kernel, tiles: Tiles, architecture: Architecture) -> Iterator[Tiles]:
-    is_f32 = "f32" in (kernel.operands[name].type for name in "kv")
     blocks = zip(("depth", "n"), head_blocks(kernel), strict=True)
     if any(len(pieces(kernel, name, block, tiles)) > 1 for name, block in blocks):
         yield tiles._replace(pads_heads=True)
-    if kernel.extent("m") <= 32 or not architecture.is_nvidia:
-        shapes = [(tiles.m, max(32, tiles.keys // 2), 4, tiles.stages), (tiles.m, tiles.keys, 4, 2)]
-    elif is_f32:
-        shapes = [(64, 32, 4, 2), (128, 32, 8, 2)]
-    else:
-        shapes = [(128, 64, 4, 2)] * (head_blocks(kernel)[1] <= 128)
-        shapes += [(128, 128, 8, 3), (128, 64, 8, 3), (128, 64, 8, 2), (64, 128, 4, 2), (64, 64, 4, 2)]
-    for shape in shapes:
-        other = Tiles(*shape, tiles.tma, is_f32 and shape[0] >= 64, tiles.pads_heads)
-        needed = shared_bytes(kernel, other) - other.m * other.keys * 2 * (other.m >= 64)  # weights stay in registers
-        if needed <= architecture.shared_bytes and other.keys <= max(32, power_above(kernel.extent("keys"))):
-            yield other
+    yield from tall_tiles(kernel, architecture, tiles.tma)
+    if tiles.m <= 32:
+        yield tiles._replace(keys=max(32, tiles.keys // 2))
+        yield tiles._replace(stages=2)
 
 
 def limits(kernel: Kernel) -> tuple[list[Expr], list[Expr], list[Expr]]:

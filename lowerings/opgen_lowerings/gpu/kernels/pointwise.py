@@ -20,7 +20,7 @@ from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.tiling import Tiles, Tiling, power_above, snug
 
-SHORT_LINE = 16
+SHORT_LINE, MANY_LOADS = 16, 16
 LONGEST_STAGED_BYTES = 32768
 
 
@@ -92,6 +92,8 @@ def choose(kernel: Kernel, architecture: Architecture) -> Tiles:
         return Tiles(1, power_above(columns), max(4, min(16, power_above(length) // 512)))
     width = max(size_in_bytes(store.buffer.type) for store in kernel.stores)
     elements = max(256, min(4096 // width, power_above(total // (2 * architecture.processors))))
+    if len(loads(kernel.roots)) > MANY_LOADS:  # they are all in registers at once
+        elements = min(elements, 2048 // width)
     if across(kernel.substituted({}, rows=kernel.axes["rows"] + kernel.axes["columns"])):
         elements *= 4 if total > 1 << 22 else 1
         block = snug(columns, max(power_above(int(elements**0.5)), elements // power_above(rows)))
