@@ -36,7 +36,10 @@ class SuiteCase(NamedTuple):
         except Error as fault:
             reports = fault.diagnostics
         faults = list(map(str, mismatches(source, reports)))
-        if module and self.file.name == "ops.mlir":
+        is_rewrite = self.file.name.startswith("rewrite.")
+        if module and is_rewrite:
+            faults += self.rewrite(module)
+        if module and (is_rewrite or self.file.name == "ops.mlir"):
             printed = module.text()
             faults += [
                 f"'{line}' is not in\n{printed}"
@@ -47,6 +50,16 @@ class SuiteCase(NamedTuple):
                 if Module(Source("<printed>", text)).text() != printed:
                     faults.append(f"this does not read back the same:\n{text}")
         return faults
+
+    def rewrite(self, module: Module) -> list[str]:
+        from opgen.equivalence import differences
+
+        before, dialect = Module(module.source), self.file.parent.parent.name
+        try:
+            run_passes(module, f"apply-rewrites{{only={dialect}.{self.file.parent.name}.{self.name}}}")
+        except Error as fault:
+            return [str(fault)]
+        return ["the rewrite did not apply"] if str(module) == str(before) else differences(before, module, dialect)
 
 
 def suite_cases(folder: Path) -> list[SuiteCase]:

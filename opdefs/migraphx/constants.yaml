@@ -6,7 +6,7 @@ literal:
     output:
       type: Shaped
       infer: {shape: value.type.shape, element: value.type.element}
-  traits: [Pure]
+  traits: [Pure, ConstantLike]
   format: "`(` $value `)` attr-dict `:` type($output)"
   rules:
     value_element:

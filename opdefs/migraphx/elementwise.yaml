@@ -28,26 +28,57 @@ binary:
 
 add: {extends: binary, traits: [Commutative], compute: x + y, summary: The sum.}
 sub: {extends: binary, compute: x - y, summary: The difference.}
-mul: {extends: binary, traits: [Commutative], compute: x * y, summary: The product.}
-div: {extends: binary, compute: x / y, summary: The quotient. Integers truncate toward zero.}
+mul:
+  extends: binary
+  summary: The product.
+  traits: [Commutative]
+  compute: x * y
+  rewrites: &by_one
+    by_one: {match: {inB: 1}, to: inA}
+div: {extends: binary, compute: x / y, summary: The quotient. Integers truncate toward zero., rewrites: *by_one}
 pow: {extends: binary, compute: x ** y, summary: "`inA` to the power `inB`."}
 max: {extends: binary, traits: [Commutative], compute: "max(x, y)", summary: The larger operand. NaN propagates.}
 greater: {extends: binary, compute: 1 if x > y else 0, summary: 1 where `inA` is greater and else 0.}
 equal: {extends: binary, traits: [Commutative], compute: 1 if x == y else 0, summary: 1 where equal and else 0.}
 
-abs: {extends: unary, compute: abs(x), summary: The magnitude.}
-neg: {extends: unary, compute: -x, summary: The negation.}
-relu: {extends: unary, compute: "max(x, 0)", summary: Negative values become 0. NaN propagates.}
+abs:
+  extends: unary
+  summary: The magnitude.
+  compute: abs(x)
+  rewrites:
+    twice: {match: {inA: abs(x)}, to: abs(x)}
+neg:
+  extends: unary
+  summary: The negation.
+  compute: -x
+  rewrites:
+    twice: {match: {inA: neg(x)}, to: x}
+relu:
+  extends: unary
+  summary: Negative values become 0. NaN propagates.
+  compute: max(x, 0)
+  rewrites:
+    twice: {match: {inA: relu(x)}, to: relu(x)}
 ceil: {extends: unary, compute: ceil(x), summary: Round up.}
 floor: {extends: unary, compute: floor(x), summary: Round down.}
 
 erf: {extends: unary_float, compute: erf(x), summary: The error function.}
 exp: {extends: unary_float, compute: exp(x), summary: The exponential.}
 log: {extends: unary_float, compute: log(x), summary: The natural logarithm.}
-recip: {extends: unary_float, compute: 1 / x, summary: The reciprocal.}
+recip:
+  extends: unary_float
+  summary: The reciprocal.
+  compute: 1 / x
+  rewrites:
+    twice: {match: {inA: recip(x)}, when: x.element.width >= 16, to: x}
 rsqrt: {extends: unary_float, compute: rsqrt(x), summary: The reciprocal of the square root.}
 sigmoid: {extends: unary_float, compute: 1 / (1 + exp(-x)), summary: The logistic function.}
-sqrt: {extends: unary_float, compute: sqrt(x), summary: The square root.}
+sqrt:
+  extends: unary_float
+  summary: The square root.
+  compute: sqrt(x)
+  rewrites:
+    via_rsqrt: {group: decompose, when: inA.element.width >= 16, to: recip(rsqrt(inA))}
 tanh: {extends: unary_float, compute: tanh(x), summary: The hyperbolic tangent.}
 
 clip:
@@ -92,5 +123,7 @@ convert:
   traits: [Pure, AllShapesMatch, Elementwise]
   format: $inA attr-dict `:` type($inA) `to` type($output)
   compute: cast(x)
+  rewrites:
+    same_type: {to: inA, example: {output: "<2x3xf32, 3x1>"}}
   examples:
     - {inA: "<2x3xf32, 3x1>", output: "<2x3xf16, 3x1>"}

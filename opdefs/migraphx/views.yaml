@@ -22,6 +22,15 @@ transpose:
         strides: "[input.strides[i] for i in permutation]"
   examples:
     - {input: "<2x3x4xf32, 12x4x1>", permutation: [2, 0, 1]}
+  rewrites:
+    identity:
+      when: permutation == range(input.rank)
+      to: input
+      example: {permutation: [0, 1, 2]}
+    merge:
+      match: {input: "transpose(x, permutation=first)"}
+      to: transpose(x, permutation=[first[i] for i in permutation])
+      example: {first: [1, 0, 2]}
 
 reshape:
   extends: view
@@ -52,6 +61,14 @@ reshape:
   examples:
     - {input: "<2x3x4xf32, 12x4x1>", dims: [6, 4]}
     - {input: "<2x3x4xf32, 12x4x1>", dims: [4, -1, 2]}
+  rewrites:
+    identity:
+      to: input
+      example: {dims: [2, 3, 4]}
+    merge:
+      match: {input: reshape(x)}
+      to: reshape(x, dims=dims)
+      example: {dims: [2, 12]}
 
 window:
   abstract: true
@@ -88,6 +105,11 @@ slice:
       infer: {strides: input.strides}
   examples:
     - {input: "<4x6xf32, 6x1>", axes: [0, 1], starts: [1, 2], ends: [3, 4]}
+  rewrites:
+    whole:
+      when: is_static(input.shape)
+      to: input
+      example: {starts: [0, 0], ends: [4, 6]}
 
 insert_slice:
   extends: window

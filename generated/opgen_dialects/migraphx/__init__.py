@@ -174,4 +174,5 @@ DIALECT = DialectDef(
         SqueezeOp,
         UnsqueezeOp,
     ],
+    rewrites="opgen_dialects.migraphx.rewrites",
 )

@@ -141,8 +141,8 @@ DEFINITIONS: dict[str, OpDef] = {
         attributes=(
             Attribute("value", kinds.ELEMENTS),
         ),
-        traits=frozenset(["Pure"]),
-        native=("pure",),
+        traits=frozenset(["Pure", "ConstantLike"]),
+        native=("constant", "pure",),
         verify=verify_literal,
         parse=parse_literal,
         print=print_literal,

@@ -59,6 +59,7 @@ from .ops import (
     UnpackOp,
     UnsqueezeOp,
     WhereOp,
+    YieldOp,
 )
 
 V = TypeVar("V")
@@ -185,7 +186,161 @@ def compute_convert(math: Math[S], operands: Sequence[S]) -> S:
     return math.apply("cast", inA)
 
 
-class Skeleton(Lowering[V]):
+class OperandNames(Lowering[V]):
+    """mypy lets an override rename a parameter, unless it is a keyword. So this is what shows a renamed operand."""
+
+    def attention(self, op: AttentionOp, *, queries: V, keys: V, values: V, preSoftmaxElemWiseInputs: Sequence[V], currentSeqLen: V | None, prefixOffset: V | None) -> tuple[V, V | None]:
+        raise NotImplementedError
+
+    def yield_(self, op: YieldOp, *, value: V | None) -> None:
+        raise NotImplementedError
+
+    def mlir_as_logical_shape(self, op: MlirAsLogicalShapeOp, *, in_: V) -> V:
+        raise NotImplementedError
+
+    def mlir_as_underlying_shape(self, op: MlirAsUnderlyingShapeOp, *, in_: V) -> V:
+        raise NotImplementedError
+
+    def convolution(self, op: ConvolutionOp, *, input: V, filter: V) -> V:
+        raise NotImplementedError
+
+    def quant_convolution(self, op: QuantConvolutionOp, *, input: V, filter: V) -> V:
+        raise NotImplementedError
+
+    def backwards_data_convolution(self, op: BackwardsDataConvolutionOp, *, input: V, filter: V) -> V:
+        raise NotImplementedError
+
+    def add(self, op: AddOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def sub(self, op: SubOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def mul(self, op: MulOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def div(self, op: DivOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def pow(self, op: PowOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def max(self, op: MaxOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def greater(self, op: GreaterOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def equal(self, op: EqualOp, *, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def abs(self, op: AbsOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def neg(self, op: NegOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def relu(self, op: ReluOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def ceil(self, op: CeilOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def floor(self, op: FloorOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def erf(self, op: ErfOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def exp(self, op: ExpOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def log(self, op: LogOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def recip(self, op: RecipOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def rsqrt(self, op: RsqrtOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def sigmoid(self, op: SigmoidOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def sqrt(self, op: SqrtOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def tanh(self, op: TanhOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def clip(self, op: ClipOp, *, x: V, minVals: V, maxVals: V) -> V:
+        raise NotImplementedError
+
+    def where(self, op: WhereOp, *, cond: V, inA: V, inB: V) -> V:
+        raise NotImplementedError
+
+    def convert(self, op: ConvertOp, *, inA: V) -> V:
+        raise NotImplementedError
+
+    def gather(self, op: GatherOp, *, data: V, indices: V) -> V:
+        raise NotImplementedError
+
+    def scatter_none(self, op: ScatterNoneOp, *, data: V, indices: V, updates: V) -> V:
+        raise NotImplementedError
+
+    def dot(self, op: DotOp, *, in_a: V, in_b: V) -> V:
+        raise NotImplementedError
+
+    def quant_dot(self, op: QuantDotOp, *, in_a: V, in_b: V, scaleA: V | None, scaleB: V | None) -> V:
+        raise NotImplementedError
+
+    def quantizelinear(self, op: QuantizelinearOp, *, input: V, scale: V, bias: V | None) -> V:
+        raise NotImplementedError
+
+    def dequantizelinear(self, op: DequantizelinearOp, *, input: V, scale: V, bias: V | None) -> V:
+        raise NotImplementedError
+
+    def unpack(self, op: UnpackOp, *, in_: V) -> V:
+        raise NotImplementedError
+
+    def reduce_sum(self, op: ReduceSumOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def reduce_max(self, op: ReduceMaxOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def reduce_mean(self, op: ReduceMeanOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def softmax(self, op: SoftmaxOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def transpose(self, op: TransposeOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def reshape(self, op: ReshapeOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def slice(self, op: SliceOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def insert_slice(self, op: InsertSliceOp, *, update: V, input: V) -> V:
+        raise NotImplementedError
+
+    def broadcast(self, op: BroadcastOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def multibroadcast(self, op: MultibroadcastOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def squeeze(self, op: SqueezeOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def unsqueeze(self, op: UnsqueezeOp, *, input: V) -> V:
+        raise NotImplementedError
+
+
+class Skeleton(OperandNames[V]):
     """One method for each op. It takes the lowered operands, and returns the lowered results."""
 
     METHODS: ClassVar[dict[str, str]] = {
@@ -240,8 +395,14 @@ class Skeleton(Lowering[V]):
         "migraphx.squeeze": "squeeze",
         "migraphx.unsqueeze": "unsqueeze",
     }
+    TERMINATORS: ClassVar[dict[str, str]] = {
+        "migraphx.yield": "yield_",
+    }
 
     def attention(self, op: AttentionOp, queries: V, keys: V, values: V, preSoftmaxElemWiseInputs: Sequence[V], currentSeqLen: V | None, prefixOffset: V | None) -> tuple[V, V | None]:
+        raise self.missing(op)
+
+    def yield_(self, op: YieldOp, value: V | None) -> None:
         raise self.missing(op)
 
     def mlir_as_logical_shape(self, op: MlirAsLogicalShapeOp, in_: V) -> V:

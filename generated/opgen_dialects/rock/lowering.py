@@ -8,13 +8,44 @@ from typing import ClassVar, TypeVar
 
 from opgen.runtime.lowering import Lowering
 
-from .ops import AttentionOp, ConvBwdDataOp, ConvOp, ExpandStridesOp, GemmOp, ReduceOp, ScatterOp, TransformOp
+from .ops import AttentionOp, ConvBwdDataOp, ConvOp, ExpandStridesOp, GemmOp, ReduceOp, ScatterOp, TransformOp, YieldOp
 
 V = TypeVar("V")
 S = TypeVar("S")
 
 
-class Skeleton(Lowering[V]):
+class OperandNames(Lowering[V]):
+    """mypy lets an override rename a parameter, unless it is a keyword. So this is what shows a renamed operand."""
+
+    def gemm(self, op: GemmOp, *, a: V, b: V, c: V) -> V | None:
+        raise NotImplementedError
+
+    def conv(self, op: ConvOp, *, filter: V, input: V, output: V) -> V | None:
+        raise NotImplementedError
+
+    def conv_bwd_data(self, op: ConvBwdDataOp, *, filter: V, input: V, output: V) -> V | None:
+        raise NotImplementedError
+
+    def reduce(self, op: ReduceOp, *, in_: V, out: V) -> V | None:
+        raise NotImplementedError
+
+    def scatter(self, op: ScatterOp, *, data: V, indices: V, updates: V) -> V:
+        raise NotImplementedError
+
+    def attention(self, op: AttentionOp, *, queries: V, keys: V, values: V, preSoftmaxElemWiseInputs: Sequence[V], currentSeqLen: V | None, prefixOffset: V | None, out: V, lse: V | None) -> tuple[V | None, V | None]:
+        raise NotImplementedError
+
+    def yield_(self, op: YieldOp, *, value: V | None) -> None:
+        raise NotImplementedError
+
+    def transform(self, op: TransformOp, *, input: V) -> V:
+        raise NotImplementedError
+
+    def expand_strides(self, op: ExpandStridesOp, *, input: V, output: V) -> V | None:
+        raise NotImplementedError
+
+
+class Skeleton(OperandNames[V]):
     """One method for each op. It takes the lowered operands, and returns the lowered results."""
 
     METHODS: ClassVar[dict[str, str]] = {
@@ -26,6 +57,9 @@ class Skeleton(Lowering[V]):
         "rock.attention": "attention",
         "rock.transform": "transform",
         "rock.expand_strides": "expand_strides",
+    }
+    TERMINATORS: ClassVar[dict[str, str]] = {
+        "rock.yield": "yield_",
     }
 
     def gemm(self, op: GemmOp, a: V, b: V, c: V) -> V | None:
@@ -44,6 +78,9 @@ class Skeleton(Lowering[V]):
         raise self.missing(op)
 
     def attention(self, op: AttentionOp, queries: V, keys: V, values: V, preSoftmaxElemWiseInputs: Sequence[V], currentSeqLen: V | None, prefixOffset: V | None, out: V, lse: V | None) -> tuple[V | None, V | None]:
+        raise self.missing(op)
+
+    def yield_(self, op: YieldOp, value: V | None) -> None:
         raise self.missing(op)
 
     def transform(self, op: TransformOp, input: V) -> V:

@@ -6,13 +6,29 @@ from typing import Any
 
 from opgen.emit.functions import Function, Functions, declaration, shaped_like
 from opgen.emit.verifier import returning
-from opgen.spec.model import Attribute, Op
+from opgen.spec.model import Attribute, Method, Op
 
 
 def builder_annotation(attribute: Attribute) -> str:
     value = attribute.value
     plain = f"Sequence[{value.items[0].annotation}]" if value.name == "list" else value.annotation
     return f"{plain} | ir.Attribute"
+
+
+def call(op: Op, method: Method, rules: Functions) -> str:
+    """What an interface's method returns."""
+    if not method.body:
+        return f'hook("{method.hook}")({", ".join(["self", *method.arguments])})'
+    members = op.members_for(method.body.uses)
+    parameters = [
+        *(f"{name}: {annotation}" for name, annotation in method.arguments.items()),
+        *map(declaration, members),
+    ]
+    name = rules.add(
+        Function(f"method_{op.stem}__{method.name}", parameters, method.returns, returning(op, method.body))
+    )
+    seen = ", ".join(f'"{member.name}"' for member in members)
+    return f"{name}({', '.join([*method.arguments, *[f'*self._seen({seen})'] * bool(seen)])})"
 
 
 def view(op: Op, rules: Functions) -> dict[str, Any]:
@@ -54,4 +70,11 @@ def view(op: Op, rules: Functions) -> dict[str, Any]:
         else:
             keywords.append(f"{port.id}: {shaped_like(port, given)} | None = None")
             results.append(f"{port.id} or {infer}")
-    return {"model": op, "positional": positional, "keywords": keywords, "results": results, "extras": extras}
+    return {
+        "model": op,
+        "positional": positional,
+        "keywords": keywords,
+        "results": results,
+        "extras": extras,
+        "methods": [(method, call(op, method, rules)) for method in op.methods],
+    }

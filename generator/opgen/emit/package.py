@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from opgen.emit import python
+from opgen.emit import python, rewrites
 from opgen.emit.builders import view
 from opgen.emit.functions import Function, Functions, declaration
 from opgen.emit.op_syntax import OpSyntax
@@ -137,10 +137,11 @@ class Package:
             verifier = "" if dialect.is_native else rules.add(function)
             definitions.append(self.definition(op, verifier, subjects[op.name].defaults))
             views.append(view(op, rules))
-        methods = [method(op, formulas) for op in dialect.ops if "terminator" not in op.native]
-        offers = self.offers | {
+        methods = [method(op, formulas) for op in dialect.ops]
+        offers: dict[str, set[str]] = self.offers | {
             "rules": rules.names, "syntax": self.syntax.names, "definitions": {"DEFINITIONS"},
             "ops": {op.view for op in dialect.ops}, "availability": {"AVAILABILITY"},
+            "interfaces": {str(interface.name) for interface in dialect.interfaces},
         }  # fmt: skip
 
         files = {"py.typed": ""}
@@ -150,8 +151,16 @@ class Package:
             files[f"{name}.py"] = python.module(f"{template}.py.j2", summary, siblings, **context)
 
         about = f"of the {dialect.name} dialect."
-        exports = sorted([*offers["ops"], *(item.sort.name for item in dialect.declared)])
-        add("__init__", "package", dialect.summary or f"The {dialect.name} dialect.", dialect=dialect, exports=exports)
+        has_rewrites = any(op.rewrites or op.fold for op in dialect.ops)
+        exports = sorted([*offers["ops"], *offers["interfaces"], *(item.sort.name for item in dialect.declared)])
+        add(
+            "__init__",
+            "package",
+            dialect.summary or f"The {dialect.name} dialect.",
+            dialect=dialect,
+            exports=exports,
+            has_rewrites=has_rewrites,
+        )
         add("types", "types", f"The types, attributes and enums {about}", **self.types_context(evidence))
         add("rules", "functions", f"The verifiers and type inference {about}", functions=rules.by_text.values())
         add(
@@ -162,6 +171,10 @@ class Package:
             is_native=dialect.is_native,
         )
         add("ops", "ops", f"The op classes {about}", views=views)
+        if has_rewrites:
+            add("rewrites", "rewrites", f"The rewrites and folds {about}", **rewrites.module_context(dialect))
+        if dialect.interfaces:
+            add("interfaces", "interfaces", f"The interfaces {about}", interfaces=dialect.interfaces)
         if dialect.availability:
             add("availability", "availability", f"The tables {about}", availability=dialect.availability)
         if not dialect.is_native:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 from opgen.emit import availability, docs, suites
+from opgen.emit.coverage import Coverage, classes_in, coverage
 from opgen.emit.package import Package
 from opgen.emit.python import render
+from opgen.emit.rewrites import Rehearsal
 from opgen.rules.subject import OpSubject, TypeSubject
 from opgen.rules.witnesses import Evidence, Search
 from opgen.runtime.diagnostics import Error
@@ -22,7 +25,7 @@ MANIFEST = "MANIFEST"
 """Lists the generated files, so that a build removes its own stale ones and no others."""
 
 
-def dialect_files(dialect: Dialect) -> dict[str, str]:
+def dialect_files(dialect: Dialect, targets: list[Coverage]) -> dict[str, str]:
     package, faults = Package(dialect), Faults()
     subjects: dict[str, OpSubject] = {}
     evidence: dict[str, Evidence] = {}
@@ -49,32 +52,41 @@ def dialect_files(dialect: Dialect) -> dict[str, str]:
             evidence[op.full_name] = searched[problem]
             if not dialect.is_native:
                 add_suite(op.full_name, suites.op_suite(subjects[op.name], evidence[op.full_name]))
-            if dialect.availability and op.table:
+            if dialect.availability and op.written.availability:
                 examples = evidence[op.full_name].examples
                 add_suite(op.full_name, availability.suite(subjects[op.name], examples, dialect.availability))
     faults.raise_any()
+    for op in dialect.ops:
+        for rewrite in op.rewrites:
+            with faults.kept():
+                add_suite(op.full_name, Rehearsal(op, rewrite, subjects, evidence).suite())
+    faults.raise_any()
     files |= {f"opgen_dialects/{dialect.name}/{name}": text for name, text in package.files(subjects, evidence).items()}
-    return files | {f"docs/{dialect.name}.md": docs.reference(dialect, subjects, evidence)}
+    return files | {f"docs/{dialect.name}.md": docs.reference(dialect, subjects, evidence, targets)}
 
 
-def generate(root: Path) -> dict[str, str]:
-    """The text of each file of generated/, by its path there."""
+def generate(root: Path, notify: Callable[[Coverage], None] = lambda _: None) -> dict[str, str]:
+    """The text of each file of generated/, by its path there. `notify` is told of each target."""
     files = {f"tests/{name}": render(f"{name}.j2") for name in ("lit.cfg.py", "test_generated.py")}
     for model in (schema.Library, schema.Dialect, schema.Ops):
         files[f"schema/{model.__name__.lower()}.json"] = (
             json.dumps(model.model_json_schema(), indent=1, sort_keys=True) + "\n"
         )
     faults = Faults()
+    classes = classes_in(root)
     for dialect in read_project(root):
         with faults.kept():
-            files |= dialect_files(dialect)
+            targets = list(coverage(dialect, classes))
+            files |= dialect_files(dialect, targets)
+            for target in targets:
+                notify(target)
     faults.raise_any()
     return files | {MANIFEST: "".join(f"{name}\n" for name in sorted(files))}
 
 
-def build(root: Path, check: bool = False) -> list[str]:
+def build(root: Path, check: bool = False, notify: Callable[[Coverage], None] = lambda _: None) -> list[str]:
     """Bring generated/ up to date, or with `check` only look. Returns the files that were not."""
-    files, folder = generate(root), root / "generated"
+    files, folder = generate(root, notify), root / "generated"
     manifest = folder / MANIFEST
     before = set(manifest.read_text("utf-8").splitlines()) if manifest.exists() else set()
     stale = [

@@ -17,7 +17,8 @@ RUNTIME = {
     "collections.abc": "Iterator Sequence",
     "functools": "cached_property partial",
     "math": "prod",
-    "typing": "Any ClassVar Self TypeVar",
+    "typing": "Any ClassVar Protocol Self TypeVar runtime_checkable",
+    "opgen.runtime.patterns": "Fold Maker Pattern Rewrite",
     "opgen.runtime": "enums kinds",
     "opgen.runtime.availability": "Availability Extension Row Table Target",
     "opgen.runtime.definition": "Attribute Body DialectDef Implied OpDef OpText Port Ports Successor",
@@ -82,7 +83,7 @@ def import_lines(module: str, names: set[str]) -> str:
 def module(template: str, summary: str, siblings: Mapping[str, set[str]], **context: Any) -> str:
     """`siblings` gives the names that each other module of the package offers."""
     body = render(template, **context).strip()
-    used = free_names(body)
+    used = free_names(body) | set(context.get("exports", ()))
     own = set().union(*siblings.values())
     offers = {name: set(offered.split()) - own for name, offered in (RUNTIME | WITH_MLIR).items()}
     offers |= {f".{name}": offered for name, offered in siblings.items()}

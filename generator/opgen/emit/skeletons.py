@@ -10,15 +10,23 @@ from opgen.emit.functions import Function, Functions, shaped_like
 from opgen.spec.model import Op
 
 SKELETON_MEMBERS = {"values", "elementwise", "foreign", "missing", "lower_op", "lower_block", "ir", "tuple"}
+SKELETON_MEMBERS |= {"run", "retype", "converted", "convert_type", "dict", "str", "partial"}
 
 
 def method_name(op: Op) -> str:
     return op.stem + "_" * (op.stem in SKELETON_MEMBERS or keyword.iskeyword(op.stem))
 
 
+def head(op: Op, value: str = "V", by_keyword: bool = False) -> str:
+    """The first line of an op's method, for lowered values of the type `value`."""
+    parameters = "".join(f", {port.id}: {shaped_like(port, value)}" for port in op.operands)
+    results = [shaped_like(port, value) for port in op.results]
+    returns = f"tuple[{', '.join(results)}]" if len(results) > 1 else "".join(results) or "None"
+    return f"def {method_name(op)}(self, op: {op.view}{', *' * by_keyword}{parameters}) -> {returns}:"
+
+
 def method(op: Op, formulas: Functions) -> dict[str, Any]:
     """An op's method in a lowering skeleton."""
-    returns = [shaped_like(port, "V") for port in op.results]
     body = "raise self.missing(op)"
     if op.compute:
         numbers = [attribute for attribute in op.attributes if f"math.constant({attribute.id})" in op.compute]
@@ -32,7 +40,10 @@ def method(op: Op, formulas: Functions) -> dict[str, Any]:
         bound = f"partial({formula}, {', '.join(f'{n.id}=op.{n.id}' for n in numbers)})" if numbers else formula
         body = f"return self.elementwise(op, {bound}, [{', '.join(port.id for port in op.operands)}])"
     return {
-        "model": op, "name": method_name(op), "body": body,
-        "parameters": [f"{port.id}: {shaped_like(port, 'V')}" for port in op.operands],
-        "returns": f"tuple[{', '.join(returns)}]" if len(returns) > 1 else "".join(returns) or "None",
-    }  # fmt: skip
+        "model": op,
+        "name": method_name(op),
+        "head": head(op),
+        "keywords": head(op, by_keyword=True),
+        "body": body,
+        "ends": "terminator" in op.native,
+    }

@@ -71,6 +71,6 @@ class Parsed:
         if level:
             raise text.fault(f"an expression may nest at most {DEEPEST} deep", "name its parts with `let`")
 
-    def fault(self, node: ast.expr, message: str, hint: str | None = None) -> Error:
+    def fault(self, node: ast.expr | ast.keyword, message: str, hint: str | None = None) -> Error:
         index = max(0, node.col_offset - 1)
         return self.text.fault(message, hint, self.start + index, (node.end_col_offset or 0) - node.col_offset)

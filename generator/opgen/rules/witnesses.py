@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from opgen.rules.samples import candidates
-from opgen.rules.subject import Case, OpSubject, Outcome, Subject
+from opgen.rules.subject import Case, OpSubject, Outcome, Subject, TypeSubject
 from opgen.spec.source import Faults, Text
 
 PAIRED_EDITS = 6000
@@ -28,6 +28,8 @@ class Evidence:
     """The rules at which the verifier stops."""
     implied: dict[int, int | None] = field(default_factory=dict)
     """Derived rules that were never the first to break, each with an earlier rule that broke with it."""
+    spellings: list[str] = field(default_factory=list)
+    """Of a type or an attribute: its examples, as they print."""
 
 
 def first_upset(outcome: Outcome) -> int | None:
@@ -66,6 +68,7 @@ class Search:
                 detail = self.subject.failures(check, case)[0].message if outcome[first] else "it cannot be evaluated"
                 raise place.fault(f"this example breaks the rule '{check.name}': {detail}")
             self.evidence.examples.append(case)
+            self.evidence.spellings += [self.subject.build(case)] if isinstance(self.subject, TypeSubject) else []
 
     def read_counterexamples(self) -> None:
         for i, check in enumerate(self.checks):

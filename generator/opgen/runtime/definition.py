@@ -226,6 +226,8 @@ class DialectDef:
     is_native: bool = False
     """MLIR has the dialect already. The spec only adds builders, tables and docs for some of its ops."""
     availability: Availability | None = None
+    rewrites: str | None = None
+    """The module that holds its rewrites and folds, which is imported only when they are wanted."""
 
 
 OPS: dict[str, OpDef] = {}

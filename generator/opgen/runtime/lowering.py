@@ -64,6 +64,8 @@ class Lowering(Generic[V]):
     TARGET: ClassVar[str]
     METHODS: ClassVar[dict[str, str]]
     """The name of each op's method."""
+    TERMINATORS: ClassVar[dict[str, str]] = {}
+    """Likewise. `lower_block` leaves terminators to its caller, while a `Conversion` lowers them too."""
 
     def __init__(self) -> None:
         self.values: dict[ir.Value, V] = {}
@@ -81,7 +83,8 @@ class Lowering(Generic[V]):
 
     def lower_op(self, op: ir.OpView) -> Sequence[V]:
         """A call is lowered as the body of its function."""
-        if not (name := self.METHODS.get(op.operation.name)) and op.operation.name != "func.call":
+        name = self.METHODS.get(op.operation.name) or self.TERMINATORS.get(op.operation.name)
+        if not name and op.operation.name != "func.call":
             return self.foreign(op)
         operands = [self.values[value] for value in op.operation.operands]
         if not name:

@@ -17,6 +17,7 @@ from opgen.runtime.diagnostics import Error, suggest
 from opgen.runtime.mlir import PassManager, ir
 from opgen.runtime.module import Module
 
+MOST_TURNS = 10
 PIPELINE_TOKEN = re.compile(r"\s*(?:([\w.-]+)\s*(?:(\()|\{((?:[^{}]|\{[^{}]*\})*)\})?|([,)]))\s*")
 
 
@@ -87,7 +88,21 @@ def run_pass(module: Module, step: Pass, verify: bool = True) -> None:
         else:
             manager = PassManager.parse(step.pipeline())
             manager.enable_verifier(verify)
-            manager.run(module.ir.operation)
+            if step.name == "canonicalize":
+                canonicalize(module, manager)
+            else:
+                manager.run(module.ir.operation)
+
+
+def canonicalize(module: Module, native: PassManager) -> None:
+    """Declared rewrites and folds take turns with MLIR's, since each may open the way for the other."""
+    from opgen.runtime import rewriting
+
+    rewriting.canonicalize(module.ir)
+    for _ in range(MOST_TURNS):
+        native.run(module.ir.operation)
+        if not rewriting.canonicalize(module.ir):
+            break
 
 
 def run_passes(module: Module, pipeline: str) -> None:

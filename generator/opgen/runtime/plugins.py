@@ -15,6 +15,7 @@ from opgen.runtime.diagnostics import Error, suggest
 Group = Literal["dialects", "passes", "targets"]
 GROUPS: tuple[Group, ...] = ("dialects", "passes", "targets")
 OWN_PASSES = {
+    "apply-rewrites": "opgen.runtime.rewriting:apply_rewrites",
     "check-availability": "opgen.runtime.availability_passes:check_availability",
     "print-availability": "opgen.runtime.availability_passes:print_availability",
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from opgen.runtime.context import load_dialect
 from opgen.runtime.decoding import decode_attribute, decode_type, divide, encode_attribute, encode_type
@@ -14,9 +14,53 @@ from opgen.runtime.kinds import UNIT
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import UNDEFINED, Type
 
+if TYPE_CHECKING:
 
-class View(ir.OpView):  # type: ignore[misc]
+    class OpView:
+        """The bindings have no types. With their members listed, a type checker can tell when a spec lacks one."""
+
+        OPERATION_NAME: ClassVar[str]
+        attached: Any
+        attributes: Any
+        clone: Any
+        context: Any
+        detach_from_parent: Any
+        erase: Any
+        get_asm: Any
+        has_trait: Any
+        is_before_in_block: Any
+        location: Any
+        move_after: Any
+        move_before: Any
+        name: Any
+        op_operands: Any
+        operands: Any
+        operation: Any
+        opview: Any
+        parent: Any
+        print: Any
+        regions: Any
+        results: Any
+        successors: Any
+        verify: Any
+        walk: Any
+
+        def __init__(self, operation: Any) -> None: ...
+
+        @property
+        def result(self) -> Any: ...
+
+else:
+    OpView = ir.OpView
+
+
+class View(OpView):
     DEFINITION: ClassVar[OpDef]
+
+    def _seen(self, *names: str) -> list[Any]:
+        """Some members, as rules see them."""
+        members = members_of(self)
+        return [type_of(members[name]) for name in names]
 
     def _operand(self, index: int) -> Any:
         return divide(self.operation, self.DEFINITION.operands, list(self.operation.operands))[index]
@@ -64,14 +108,14 @@ class View(ir.OpView):  # type: ignore[misc]
             for declared, value in zip(definition.attributes, attributes, strict=True)
             if value is not None and (value or declared.kind is not UNIT)
         }
+        inputs = definition.operands.pack(operands)
         known = [
-            *map(type_of, operands),
+            *map(type_of, definition.operands.unpack(inputs)),
             *(
                 declared.kind.decode(encoded[declared.name]) if declared.name in encoded else declared.default
                 for declared in definition.attributes
             ),
         ]
-        inputs = definition.operands.pack(operands)
         outputs = definition.results.pack([infer(definition, r, known) if callable(r) else r for r in results])
         for ports, groups in ((definition.operands, inputs), (definition.results, outputs)):
             if ports.slotted:
@@ -91,11 +135,20 @@ class View(ir.OpView):  # type: ignore[misc]
         return cls(op)
 
 
+def members_of(op: View) -> dict[str, Any]:
+    """The values of an op's operands, attributes and results, by name."""
+    definition, operation = op.DEFINITION, op.operation
+    values = divide(operation, definition.operands, list(operation.operands))
+    values += divide(operation, definition.results, list(operation.results))
+    attributes = {declared.name: decode_attribute(operation, declared) for declared in definition.attributes}
+    return attributes | {port.name: value for port, value in zip(definition.ports, values, strict=True)}
+
+
 def type_of(value: Any) -> Any:
-    """The type of a value, as rules see it. None stays None, and a sequence gives a tuple."""
-    if value is None:
-        return None
-    return decode_type(value.type) if isinstance(value, ir.Value) else tuple(map(type_of, value))
+    """As rules see it: a value is its type, and a sequence of values a tuple of types. All else is itself."""
+    if isinstance(value, ir.Value):
+        return decode_type(value.type)
+    return tuple(map(type_of, value)) if type(value) in (tuple, list) else value
 
 
 def infer(definition: OpDef, equation: Callable[..., Type], known: list[Any]) -> Type:

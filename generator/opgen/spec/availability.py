@@ -88,8 +88,8 @@ class Tables:
         tables, faults, default = {}, Faults(), self.spec.default
         for op in ops:
             with faults.kept():
-                if op.table:
-                    tables[op.full_name] = self.table(op.table, op)
+                if op.written.availability:
+                    tables[op.full_name] = self.table(op.written.availability, op)
         faults.raise_any()
         target = Target(
             self.version(default.version),

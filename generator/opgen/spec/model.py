@@ -11,11 +11,12 @@ from functools import cached_property
 from typing import Any
 
 from opgen.rules.checks import Check
-from opgen.rules.expressions import ATOM, Code, combined
+from opgen.rules.expressions import ATOM, Code, combined, variable
 from opgen.rules.sorts import BLOCK, REGION, Sort, list_of, optional
-from opgen.rules.syntax import identifier
+from opgen.rules.syntax import identifier, spelling
 from opgen.runtime.availability import Availability
 from opgen.runtime.definition import Arity
+from opgen.runtime.patterns import Match
 from opgen.spec import schema
 from opgen.spec.format import Element
 from opgen.spec.source import Text
@@ -153,6 +154,37 @@ class Declared(Verified):
 
 
 @dataclass(frozen=True)
+class Method(Named):
+    """Of an interface; with a body, of an op."""
+
+    summary: str
+    arguments: dict[str, str]
+    """The annotation of each, by its Python name."""
+    returns: str
+    body: Code | None = None
+    hook: str | None = None
+
+
+@dataclass(frozen=True)
+class Interface(Named):
+    summary: str
+    methods: tuple[Method, ...]
+
+
+@dataclass(frozen=True)
+class Rewrite(Named):
+    summary: str
+    group: str
+    match: dict[str, Match]
+    bound: dict[str, Sort]
+    """The names that `match` gives values."""
+    when: Code | None
+    to: Code
+    """Calls of a `Maker`."""
+    written: schema.Rewrite
+
+
+@dataclass(frozen=True)
 class Op(Verified):
     operands: tuple[Port, ...]
     regions: tuple[Region, ...]
@@ -166,8 +198,13 @@ class Op(Verified):
     parents: tuple[str, ...]
     compute: str | None
     deprecated: str | None
-    table: schema.Table | None
-    """As written. The dialect's `availability` has it expanded."""
+    syntax: str
+    """Its format, as text."""
+    written: schema.Op
+    """Its spec, for the parts that are resolved only once all ops are known."""
+    methods: tuple[Method, ...] = ()
+    fold: Code | None = None
+    rewrites: tuple[Rewrite, ...] = ()
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -177,6 +214,17 @@ class Op(Verified):
     def members_for(self, uses: frozenset[str]) -> list[Member]:
         needed = closure(uses, self.lets)
         return [member for member in self.members if member.id in needed]
+
+    @property
+    def names(self) -> dict[str, Code]:
+        """What its expressions may use."""
+        members = {spelling(member.name): variable(member.name, member.sort) for member in self.members}
+        return members | {spelling(name): variable(name, self.lets[identifier(name)].sort) for name in self.written.let}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one value, made from operands and attributes alone."""
+        return [port.arity for port in self.results] == ["single"] and not (self.regions or self.successors)
 
     @property
     def stem(self) -> str:
@@ -198,3 +246,4 @@ class Dialect(Named):
     directives: dict[str, str]
     is_native: bool
     availability: Availability | None
+    interfaces: tuple[Interface, ...]

@@ -5,9 +5,11 @@ from __future__ import annotations
 import keyword
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from opgen.rules.checks import HOOK
 from opgen.rules.syntax import checked_name
@@ -16,8 +18,10 @@ from opgen.runtime.diagnostics import Error, Source
 from opgen.spec import schema
 from opgen.spec.availability import Tables
 from opgen.spec.declared import prose, resolve_declared, resolve_enum
+from opgen.spec.interfaces import methods, resolve_interface
 from opgen.spec.model import Dialect, Op
 from opgen.spec.resolve import OpResolver
+from opgen.spec.rewrites import RewriteResolver, resolve_fold
 from opgen.spec.source import Faults, Text
 from opgen.spec.vocabulary import Vocabulary, class_name
 
@@ -65,13 +69,17 @@ def with_includes(library: schema.Library, chain: tuple[Path, ...], root: Path) 
     return [*found, library]
 
 
+def is_dialect_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[a-z][a-z0-9_]{0,99}", name)) and not keyword.iskeyword(name)
+
+
 def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> Dialect:
     faults, files = Faults(), spec_files(folder)
     head = next((path for path in files if path.stem == "dialect"), None)
     if head is None:
         raise Error.at(None, f"opdefs/{folder.name} has no dialect.yaml", "it needs only the line `version: 1`")
     name = Text.of(folder.name, source_of(head, root), 0)
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or keyword.iskeyword(name):
+    if not is_dialect_name(name):
         raise name.fault(f"the folder name '{name}' cannot name a dialect", "use lower-case letters, digits and _")
     with faults.kept():
         spec = schema.read(name.source, schema.Dialect)
@@ -122,14 +130,33 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
     targets = tuple(dict.fromkeys(map(checked_name, spec.targets)))
     directives = {str(key): str(path) for key, path in spec.directives.items()}
     for op in ops.values():
-        if op.table and not spec.availability:
+        if op.written.availability and not spec.availability:
             raise op.name.fault(f"{op.name} has a table, so dialect.yaml needs `availability`")
     availability = Tables(spec.availability, name).resolve(ops.values()) if spec.availability else None
-    models = tuple(replace(op, checks=()) if spec.native else op for op in ops.values())
+    views = [op.view for op in ops.values()]
+    interfaces = faults.each(partial(resolve_interface, vocabulary=vocabulary, views=views), vocabulary.interfaces)
+    faults.raise_any()
+    by_name = {op.name: replace(op, checks=()) if spec.native else op for op in ops.values()}
+    models = faults.each(lambda _, op: with_behaviour(op, by_name, vocabulary), by_name)
+    faults.raise_any()
     return Dialect(
         name, prose(spec.summary), targets, vocabulary.constants, tuple(declared), models, directives, spec.native,
-        availability,
+        availability, interfaces,
     )  # fmt: skip
+
+
+def with_behaviour(op: Op, ops: Mapping[Any, Op], vocabulary: Vocabulary) -> Op:
+    """Add its methods, its fold and its rewrites."""
+    faults = Faults()
+    rewrites = faults.each(
+        lambda key, spec: RewriteResolver(op, ops, vocabulary).resolve(key, spec), op.written.rewrites
+    )
+    with faults.kept():
+        op = replace(op, methods=tuple(methods(op, vocabulary)), traits=(*op.traits, *op.written.implements))
+    with faults.kept():
+        op = replace(op, fold=resolve_fold(op, ops, vocabulary), rewrites=rewrites)
+    faults.raise_any()
+    return op
 
 
 def check_nativeness(name: Text, spec: schema.Dialect, ops: dict[Text, schema.Op]) -> None:
@@ -141,5 +168,7 @@ def check_nativeness(name: Text, spec: schema.Dialect, ops: dict[Text, schema.Op
         if not is_native(name):
             raise name.fault(f"MLIR has no dialect called '{name}'")
         written = [*spec.types, *spec.attributes, *spec.targets]
-        for key in written + [key for key, op in ops.items() if op.rules or op.format or op.compute]:
+        for key in written + [
+            key for key, op in ops.items() if op.rules or op.format or op.compute or op.fold or op.rewrites
+        ]:
             raise key.fault("a native dialect has its own types, attributes, rules, formats and lowerings")

@@ -23,7 +23,7 @@ from opgen.spec.model import Member, Op, Port, Region, Successor
 from opgen.spec.source import Faults, Text, among
 from opgen.spec.vocabulary import Vocabulary
 
-MERGED = ("operands", "attributes", "regions", "successors", "results", "let", "rules")
+MERGED = ("operands", "attributes", "regions", "successors", "results", "let", "rules", "rewrites", "implements")
 
 
 def inherited(name: Text, specs: Mapping[Text, schema.Op], below: tuple[str, ...] = ()) -> schema.Op:
@@ -63,9 +63,11 @@ class OpResolver:
         faults.raise_any()
         self.successors = tuple(self.successor(key, successor) for key, successor in spec.successors.items())
         blocks: Sequence[Region | Successor] = (*self.regions[:-1], *self.successors[:-1])
-        for member in (member for member in blocks if member.arity == "variadic"):
-            raise member.name.fault("only the last region, or the last successor, may be variadic")
+        for early in (member for member in blocks if member.arity == "variadic"):
+            raise early.name.fault("only the last region, or the last successor, may be variadic")
         members: list[Member] = [*self.operands, *self.attributes, *self.regions, *self.successors, *self.results]
+        for member in (member for member in members if member.id in (*vocabulary.classes, *vocabulary.constants)):
+            raise member.name.fault(f"'{member.name}' is the name of a class or a constant in the generated code")
         self.variables = {spelling(member.name): variable(member.name, member.sort) for member in members}
         self.scope, self.lets = with_lets(vocabulary.scope(name, self.variables), spec.let)
         self.traits = [self.trait(entry) for entry in spec.traits]
@@ -215,6 +217,8 @@ class OpResolver:
             compute = self.compute()
         with faults.kept():
             parents = self.op_names(spec.parent)
+            if "constant" in self.native and (self.operands or len(self.attributes) != 1 or len(self.results) != 1):
+                raise self.name.fault("a constant has one attribute, one result and no operands")
             if self.successors and "terminator" not in self.native:
                 raise self.successors[0].name.fault("an op with successors needs the trait Terminator")
         faults.raise_any()
@@ -223,7 +227,7 @@ class OpResolver:
             self.name, f"{self.vocabulary.dialect}.{self.name}", prose(spec.summary), prose(spec.description),
             self.attributes, self.lets, checks, elements, tuple(spec.examples), self.operands, self.regions,
             self.successors, self.results, inferences, implied, tuple(dict.fromkeys(name for name, _ in self.traits)),
-            self.native, parents, compute, prose(spec.deprecated) or None, spec.availability,
+            self.native, parents, compute, prose(spec.deprecated) or None, " ".join(format.text.split()), spec,
         )  # fmt: skip
 
 

@@ -121,6 +121,27 @@ class Availability(Node):
     sets: Annotated[dict[Text, dict[Text, Text | None]], about("Element types, each with any extension it needs.")] = {}
 
 
+class Rewrite(Node):
+    summary: Text | None = None
+    match: Annotated[dict[Text, Text], about("For some operands: an op that gives it, a number or a name.")] = {}
+    when: Annotated[Text | None, about("The rewrite applies only if this holds.")] = None
+    to: Annotated[Text, about("What replaces the op: a matched value, a number, or new ops.")]
+    group: Annotated[Text | None, about("For --apply-rewrites=group=NAME. By default, canonicalize.")] = None
+    example: Annotated[Example, about("Changes to the op's first example, and values for the matched names.")] = {}
+
+
+class Method(Node):
+    summary: Text | None = None
+    arguments: Annotated[dict[Text, Text], about("A kind of attribute each, or value, values or object.")] = {}
+    returns: Annotated[Text | None, about("Likewise.")] = None
+    default: Annotated[Text | None, about("An expression, or a hook as module:function.")] = None
+
+
+class Interface(Node):
+    summary: Text | None = None
+    methods: dict[Text, Method] = {}
+
+
 class Op(Node):
     summary: Text | None = None
     description: Text | None = None
@@ -138,6 +159,9 @@ class Op(Node):
     rules: dict[Text, Rule] = {}
     format: Annotated[Text | None, about("The op's syntax, in ODS's assembly format.")] = None
     compute: Annotated[Text | None, about("An elementwise op's value, which gives it all its lowerings.")] = None
+    fold: Annotated[Text | None, about("The op's value for constant operands: an expression, or a hook.")] = None
+    rewrites: dict[Text, Rewrite] = {}
+    implements: Annotated[dict[Text, dict[Text, Text] | None], about("By interface, each method's body.")] = {}
     examples: list[Example] = []
     availability: Annotated[Table | None, about("The op's type combinations, and what each needs.")] = None
 
@@ -184,6 +208,7 @@ class Library(Node):
     include: Annotated[list[Text], about("Libraries: `standard`, or paths from this file.")] = []
     constraints: dict[Text, Constraint] = {}
     traits: dict[Text, Trait] = {}
+    interfaces: dict[Text, Interface] = {}
 
 
 class Dialect(Library):

@@ -55,6 +55,7 @@ class Vocabulary:
         self.dialect = dialect
         self.aliases = {name: alias for file in libraries for name, alias in file.constraints.items()}
         self.traits = {name: trait for file in libraries for name, trait in file.traits.items()}
+        self.interfaces = {name: interface for file in libraries for name, interface in file.interfaces.items()}
         self.classes: dict[str, Sort] = {"Any": sorts.TYPE, **sorts.CONTAINERS}
         self.parameters = {name: (sorts.CONTAINER_PARAMETERS, set[str]()) for name in ("Tensor", "MemRef", "Vector")}
         """For each class that can be constructed: its parameters, and which of them have defaults."""
@@ -67,7 +68,7 @@ class Vocabulary:
         self.constants: dict[str, str] = {}
         self.scalar_sets: dict[str, str] = {}
         self.names = {name: Code(f'Type("{name}")', sorts.TYPE) for name in SCALARS}
-        self.names |= {checked_name(name): Code(f'"{name}"', sorts.STR) for name in self.traits}
+        self.names |= {checked_name(name): Code(f'"{name}"', sorts.STR) for name in (*self.traits, *self.interfaces)}
         self.constraints = Constraints(self.aliases, self.classes, self.scalar_sets, self.condition)
 
     def condition(self, check: Text, value: Code) -> Code:
