@@ -158,5 +158,5 @@ def test_what_cannot_run_is_refused_at_its_op(command, text, message):
 
 
 def test_an_unranked_tensor_is_refused(target):
-    with pytest.raises(opgen.Error, match=r"argument 1 has the type tensor<\*xi32>, which is not a ranked array"):
+    with pytest.raises(opgen.Error, match=r"argument 1 has the type tensor<\*xi32>, which .* known rank"):
         opgen.compile(function("gather", ["tensor<2x5x3xf32>", "tensor<*xi32>"], ["tensor<2x7x3xf32>"]), target)

@@ -131,7 +131,8 @@ def layout_of(op: ir.OpView, name: str, type_: Any) -> Layout:
     """Of any type that has a `shape` and an `element`; without `strides`, it is row-major."""
     if not hasattr(type_, "shape") or getattr(type_, "element", None) not in DTYPES:
         raise Refusal(
-            op, f"cannot be run: {name} has the type {type_}, which is not a ranked array of a supported element type"
+            op,
+            f"cannot be run: {name} has the type {type_}, which is not an array of a supported element type and known rank",
         )
     layout = Layout(name, type_.shape, type_.element, getattr(type_, "strides", row_major(type_.shape)))
     if not is_static(layout.shape + layout.strides):
