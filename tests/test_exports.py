@@ -7,7 +7,7 @@ import pytest
 
 import opgen
 import upstream
-from anchored import ATTENTIONS, CONVOLUTIONS
+from anchored import ATTENTIONS, CONVOLUTIONS, convolution
 from checking import one_op, runnable_program
 from ir_text import Function
 from opgen.execution.layout import DTYPES
@@ -79,6 +79,12 @@ def test_a_layout_gets_only_the_steps_that_it_needs(shape, strides, ops):
     text = f.text(f.op("exp", f.arg(shape, "f16", strides), strides=strides))
     assert names(exported(text, "migraphx-to-tosa"), "tosa") == ops.split()
     assert names(exported(text, "migraphx-to-linalg"), "linalg").count("exp") == 1
+
+
+def test_linalg_takes_empty_tensors():
+    f = Function("f")
+    assert "tensor<0xf32>" in exported(f.text(f.op("exp", f.arg((3, 0, 2), "f32", (2, 0, 1)))), "migraphx-to-linalg")
+    assert "tensor<0xf32>" in exported(convolution("convolution", (0, 2, 5), (2, 2, 3)), "migraphx-to-linalg")
 
 
 def test_tosa_has_no_empty_tensors():

@@ -19,7 +19,7 @@ from opgen_lowerings.algebra import IrAlgebra, tuning_of
 from opgen_lowerings.arithmetic import Arithmetic, Scalar, working
 from opgen_lowerings.attention import key_bounds, softmax_parts, spelled_out
 from opgen_lowerings.conversion import mentions_migraphx
-from opgen_lowerings.literals import retyped
+from opgen_lowerings.literals import retyped, splat
 from opgen_lowerings.shapes import Convolution, element_of, geometry_of, placement, shape_of, signless, window
 
 Value: TypeAlias = ir.Value
@@ -168,6 +168,8 @@ class Decomposition(Skeleton[Value]):
         return self.algebra.product(scaled(in_a, scaleA), scaled(in_b, scaleB), op.output_type.element)
 
     def convolution(self, op: Convolution, input: Value, filter: Value) -> Value:
+        if 0 in shape_of(input) + shape_of(filter):  # linalg's verifier finds fault with the bounds of empty windows
+            return self.algebra.constant(splat(op.output_type.shape, op.output_type.element, 0))
         return self.algebra.convolve(input, filter, geometry_of(op))
 
     quant_convolution = backwards_data_convolution = convolution

@@ -130,10 +130,8 @@ def layouts_of(op: ir.OpView, role: str, types: Sequence[ir.Type]) -> tuple[Layo
 def layout_of(op: ir.OpView, name: str, type_: Any) -> Layout:
     """Of any type that has a `shape` and an `element`; without `strides`, it is row-major."""
     if not hasattr(type_, "shape") or getattr(type_, "element", None) not in DTYPES:
-        raise Refusal(
-            op,
-            f"cannot be run: {name} has the type {type_}, which is not an array of a supported element type and known rank",
-        )
+        wanted = "an array of a supported element type and known rank"
+        raise Refusal(op, f"cannot be run: {name} has the type {type_}, which is not {wanted}")
     layout = Layout(name, type_.shape, type_.element, getattr(type_, "strides", row_major(type_.shape)))
     if not is_static(layout.shape + layout.strides):
         raise Refusal(op, f"cannot be run: {name} has the type {type_}, and only static lengths and strides compile")
