@@ -42,6 +42,8 @@ def main() -> None:
     else:
         arrays = [x.numpy() for x in inputs]
         calls["opgen.compile, NumPy"] = lambda: kernel(*arrays)
+        out = kernel(*arrays)
+        calls["opgen.compile, NumPy, with out"] = lambda: kernel(*arrays, out=out)
     for name, call in calls.items():
         print(f"{name}: {microseconds(call):.1f} us")
 

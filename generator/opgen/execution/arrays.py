@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from opgen.execution.layout import Array, Layout
 
+word_at, HEADER = ctypes.c_size_t.from_address, object.__basicsize__
+MOST_FORMS = 16
+
 
 def is_torch(value: object) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+@cache
+def is_plain_tensor(type_: Any) -> bool:
+    """Other subclasses may have no memory of their own."""
+    return (torch := sys.modules.get("torch")) is not None and type_ in (torch.Tensor, torch.nn.Parameter)
+
+
 def address(array: Array) -> int:
     """The first field of an array, which NumPy's ABI fixes. `array.ctypes.data` takes five times as long."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return word_at(id(array) + HEADER).value
 
 
 def bits(array: Array) -> Array:
@@ -36,9 +46,12 @@ def to_torch(array: Array) -> Any:
     """A view. Types that torch lacks become uint8, one element to a byte."""
     import torch
 
+    if array.dtype.isbuiltin == 1:
+        return torch.from_numpy(array)
     return torch.from_numpy(bits(array)).view(getattr(torch, torch_name(array.dtype)))
 
 
+@cache
 def torch_name(dtype: np.dtype[Any]) -> str:
     return "uint8" if dtype.name.startswith(("int4", "uint4", "float4_", "float6_")) else dtype.name
 
@@ -55,10 +68,15 @@ def unpack(array: Array, layout: Layout) -> Array:
     return np.stack([array & 15, array >> 4], axis + 1).reshape(layout.shape).view(layout.dtype)
 
 
+def is_held_as_bytes(layout: Layout) -> bool:
+    """Bytes may stand for the types that torch lacks, and for E8M0 scales."""
+    return layout.element == "f8E8M0FNU" or torch_name(layout.dtype) == "uint8"
+
+
 def typed(array: Array, layout: Layout) -> Array:
-    """Check an array's type and shape. Bytes stand for the types that torch lacks, and for E8M0 scales."""
+    """Check an array's type and shape."""
     if array.dtype != layout.dtype:
-        if array.dtype != np.uint8 or not (layout.element == "f8E8M0FNU" or torch_name(layout.dtype) == "uint8"):
+        if array.dtype != np.uint8 or not is_held_as_bytes(layout):
             raise TypeError(f"{layout.name} must have the dtype {layout.dtype}, not {array.dtype}")
         array = array.view(layout.dtype)
     if array.shape != layout.shape:
@@ -87,6 +105,33 @@ def argument(value: object, layout: Layout) -> Array:
             f"{layout.name} has the strides {layout.strides}, which repeat elements, but its values differ"
         )
     return copy
+
+
+class InPlace:
+    """Finds the memory of an array that needs neither a copy nor an error, which most do, in under a microsecond."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.size, self.alignment = layout, layout.span * layout.dtype.itemsize, layout.dtype.itemsize
+        self.forms: set[tuple[Any, ...]] = set()
+        """The types, shapes and strides of arrays that have been found to fit."""
+
+    def address(self, value: Any) -> int:
+        """0 for any other value."""
+        kind: Any = type(value)
+        if kind is np.ndarray:
+            form, found = (value.dtype, value.shape, value.strides), word_at(id(value) + HEADER).value
+        elif is_plain_tensor(kind) and value.is_cpu and not value.is_neg():
+            form, found = (value.dtype, value.shape, value.stride()), value.data_ptr()
+        else:
+            return 0
+        return found if (form in self.forms or self.admits(value, form)) and not found % self.alignment else 0
+
+    def admits(self, value: Any, form: tuple[Any, ...]) -> bool:
+        array, layout = as_array(value, self.layout), self.layout
+        is_typed = array.dtype == layout.dtype or (array.dtype == np.uint8 and is_held_as_bytes(layout))
+        if fits := is_typed and array.shape == layout.shape and layout.matches(array) and len(self.forms) < MOST_FORMS:
+            self.forms.add(form)
+        return fits
 
 
 def destination(value: Any, layout: Layout) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from opgen.execution import arrays
-from opgen.execution.layout import Array, Layout, Signature, signature_of
+from opgen.execution.layout import Array, Signature, signature_of
 from opgen.runtime import plugins
 from opgen.runtime.diagnostics import Error, suggest
 from opgen.runtime.mlir import ir
@@ -26,9 +26,9 @@ class Kernel:
         """Each array is in its layout, the arguments as `Layout.stored`, and no result overlaps another array."""
         raise NotImplementedError
 
-    def allocate(self, layout: Layout) -> Array:
-        """Memory for a result."""
-        return layout.allocate()
+    def allocate(self) -> list[Array]:
+        """Memory for the results."""
+        return [layout.allocate() for layout in self.signature.results]
 
     def __call__(self, *values: Any, out: Any = None) -> Any:
         """The result, or a tuple of them. With `out` (an array, or one for each result), they are written there."""
@@ -37,7 +37,7 @@ class Kernel:
             raise TypeError(f"{signature.name} takes {len(signature.arguments)} arguments, not {len(values)}")
         arguments = list(map(arrays.argument, values, signature.arguments))
         if out is None:
-            results = list(map(self.allocate, signature.results))
+            results = self.allocate()
             self.run(arguments, results)
             model = next(filter(arrays.is_torch, values), None)
             returned = (

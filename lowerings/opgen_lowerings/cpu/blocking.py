@@ -9,25 +9,35 @@ from typing import NamedTuple
 from opgen_lowerings.cpu.costs import INSTRUCTIONS_A_CYCLE, cycles, instructions
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import slope
-from opgen_lowerings.cpu.products import Tile, tile_along, tiles_across
+from opgen_lowerings.cpu.order import is_dense, runs_along
+from opgen_lowerings.cpu.products import Tile, Words, tile_along, tiles_across, words_for
 from opgen_lowerings.cpu.stage import threads_for
-from opgen_lowerings.cpu.sweeps import data_loads, is_dense
-from opgen_lowerings.cpu.tiling import balanced, ceil_div
-from opgen_lowerings.fusion.expr import Expr
-from opgen_lowerings.fusion.index import volume
+from opgen_lowerings.cpu.tiling import balanced
+from opgen_lowerings.fusion.index import number, volume
 from opgen_lowerings.fusion.kernels import Kernel
+from opgen_lowerings.fusion.scalars import is_float
+from opgen_lowerings.gpu.tiling import ceil_div
 
 TRANSPOSING, GATHERING, REREADING, ACCUMULATING = 0.4, 2.5, 0.12, 0.35
 """Cycles for an element, beyond those of evaluating it."""
-THIN, STREAMS, LONGEST = 32, 16, 4096
+JUMPING = 40
+"""Cycles for each line of a large right operand, of which a block takes only a part."""
+THIN, STREAMS, LONGEST = 32, 8, 4096
 """With up to this many rows, the right operand may be read where it lies: this many lines of it at a time if its
 memory runs along the columns, and this far if it runs along k."""
 SMALL = 4096
 """Elements. An operand of this size stays in the first-level cache, however it lies."""
+CROWDED = 512
+"""Rows that are a multiple of this many elements apart compete for a few sets of the cache, and are better copied."""
+PANELS, DEPTHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64, 128, 256), (128, 256, 512, 1024, 2048)
+TASK_ROWS = (48, 96, 192, 512, 1024)
 
 
 class Blocks(NamedTuple):
     cycles: float
+    """Of the thread that finishes last."""
+    work: float
+    """Cycles, of all threads together."""
     tile: Tile
     strip: int
     """The rows that are packed, and finished, together."""
@@ -39,78 +49,90 @@ class Blocks(NamedTuple):
     packs_b: bool
 
 
-def runs_along(value: Expr, variable: Expr) -> bool:
-    return any(0 < slope(node.args[0], variable) <= 1 for node in data_loads([value])[:1]) and is_dense(value, variable)
+def words_of(kernel: Kernel, host: Host) -> Words:
+    """Offsetting an operand pays only if both are packed anyway."""
+    if is_float(kernel.operands["a"].type):
+        return Words()
+    return words_for(host, min(kernel.extent(name) * kernel.extent(f"outer {name}") for name in "mn") > THIN)
 
 
-def candidates(kernel: Kernel, host: Host, must_pack: bool) -> Iterator[Blocks]:
-    a, b = kernel.operands["a"], kernel.operands["b"]
-    m, n, k = kernel.counter("m"), kernel.counter("n"), (*kernel.axes["k"][::-1], kernel.counter("k"))[0]
-    rows, columns, depth = (kernel.extent(name) for name in ("m", "n", "k"))
-    lines, groups = kernel.extent("outer m"), kernel.extent("batch") * kernel.extent("outer n")
-    a_is_turned = runs_along(a, m) and not is_dense(a, k)
-    is_turned = slope(kernel.stores[0].offset, m) == 1 and columns > 1
-    packs_a = (
-        must_pack or a.op != "load" or len(a.args) > 1 or (a_is_turned and rows * depth > SMALL and not slides(kernel))
-    )
-    a_cost = cycles([a], host) + GATHERING * (not any(is_dense(a, v) for v in (m, k))) if packs_a else REREADING
-    b_cost = cycles([b], host)
-    if not is_dense(b, n):
-        b_cost += TRANSPOSING if any(runs_along(b, v) for v in kernel.axes["k"]) else GATHERING
-    decoding = (instructions([b]) - 1) / INSTRUCTIONS_A_CYCLE / host.lanes
-    ending = cycles((), host, kernel.stores) + TRANSPOSING * is_turned
+def choose(kernel: Kernel, host: Host) -> Blocks:
+    model = Model(kernel, host)
+    return min([*model.with_panels(), *(() if model.words.is_offset else model.in_place())])
 
-    def blocks(tile: Tile, strip: int, block: int, part: int, strips: int, packs_b: bool) -> Blocks:
-        across, down, parts = ceil_div(columns, block), lines * ceil_div(rows, strip), ceil_div(depth, part)
-        packs = packs_a or (tile.along_k and not is_dense(a, k))
-        each = tile.total(strip, block, depth, host) + strip * depth * (a_cost if packs == packs_a else GATHERING)
-        each += strip * block * (ending + ACCUMULATING * (parts - 1)) + 20 * parts
+
+class Model:
+    def __init__(self, kernel: Kernel, host: Host) -> None:
+        self.host, self.words, self.a, self.b = host, words_of(kernel, host), kernel.operands["a"], kernel.operands["b"]
+        a, b, m = self.a, self.b, kernel.counter("m")
+        self.n, self.k = kernel.counter("n"), (number(0), *kernel.axes["k"])[-1]
+        self.rows, self.columns, self.depth = (kernel.extent(name) for name in ("m", "n", "k"))
+        self.lines, self.groups = kernel.extent("outer m"), kernel.extent("batch") * kernel.extent("outer n")
+
+        is_plain = a.op == "load" and len(a.args) == 1 and not self.words.is_offset
+        are_patches = is_plain and volume(a.vars) > 2 * a.attr.size
+        turns_a = runs_along(a, m) and not is_dense(a, self.k) and self.rows * self.depth > SMALL and not are_patches
+        turns_result = slope(kernel.stores[0].offset, m) == 1 and self.columns > 1
+        self.packs_a, self.turns = turns_a or not is_plain, turns_a or turns_result
+        self.is_crowded = is_plain and not are_patches and self.rows > 4 and slope(a.args[0], m) % CROWDED == 0
+        self.packing_a = cycles([a], host) + (
+            0 if is_dense(a, self.k) else TRANSPOSING * 2 if is_dense(a, m) else GATHERING
+        )
+        self.reading_b = self.packing_b = cycles([b], host)
+        if not is_dense(b, self.n):
+            self.packing_b += TRANSPOSING if any(runs_along(b, v) for v in kernel.axes["k"]) else GATHERING
+        self.jumping = JUMPING * (runs_along(b, self.n) and self.columns * self.depth > host.level2 // 4)
+        self.decoding = (instructions([b]) - 1) / INSTRUCTIONS_A_CYCLE / host.lanes
+        self.ending = cycles((), host, kernel.stores) + TRANSPOSING * turns_result
+
+    def blocks(self, tile: Tile, strip: int, strips: int, block: int, part: int, packs_b: bool) -> Blocks:
+        depth, parts = self.depth, ceil_div(self.depth, part)
+        blocks, down = self.groups * ceil_div(self.columns, block), self.lines * ceil_div(self.rows, strip)
+        packs_a = self.packs_a or (
+            not is_dense(self.a, self.k) if tile.along_k else self.is_crowded and block > tile.columns
+        )
+        each = tile.total(strip, block, depth, self.host) + strip * depth * (self.packing_a if packs_a else REREADING)
+        each += strip * block * (self.ending + ACCUMULATING * (parts - 1)) + 20 * parts
         if not packs_b:
-            each += block * depth * (ceil_div(strip, tile.rows) * decoding + cycles([b], host) / 2)
-        threads = threads_for(groups * across * down * each, host)
-        strips = ceil_div(down, ceil_div(down, strips))
-        tasks = groups * across * ceil_div(down, strips)
-        packings = ceil_div(tasks, threads) if parts > 1 else ceil_div(groups * across, threads) + 0.5 * (threads > 1)
-        share = ceil_div(tasks, threads) + 0.25 * (threads > 1)  # the threads never finish quite together
-        longest = share * strips * each + packs_b * packings * block * depth * b_cost
-        return Blocks(longest * threads if threads == 1 else longest, tile, strip, strips, block, part, packs, packs_b)
-
-    def widths(tile: Tile, most: int) -> set[int]:
-        counts = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64, 128, 256)
-        return {
-            balanced(columns, i * tile.columns, tile.columns).size for i in counts if i == 1 or i * tile.columns <= most
-        }
-
-    for tile in tiles_across(rows, columns, host, spare=int(a.type == "i32" and not must_pack)):
-        strip = lcm(tile.rows, host.lanes) if is_turned or (a_is_turned and packs_a) else tile.rows
-        strip = balanced(rows, min(strip, 64), tile.rows).size
-        for part in {balanced(depth, most).size for most in (128, 256, 512, 1024, 2048)}:
-            if part * tile.columns * 8 > host.level2 and part > 256:
-                continue
-            for block in widths(tile, min(1024, host.level2 // 8 // part)):
-                for count in (
-                    {max(1, min(most, host.level2 // 4 // block) // strip) for most in (48, 96, 192, 512, 1024)}
-                    if part < depth
-                    else [1]
-                ):
-                    yield blocks(tile, strip, block, part, count, packs_b=True)
-    if must_pack:
-        return
-    if is_dense(b, n) and (rows * lines <= THIN or columns * depth <= SMALL):
-        part = depth if columns * depth <= SMALL else balanced(depth, max(STREAMS, SMALL // columns)).size
-        for tile in tiles_across(rows, columns, host, spare=2 * (b.op != "load")):
-            strip = rows if rows <= THIN else tile.rows
-            yield from (
-                blocks(tile, strip, block, part, 1, packs_b=False)
-                for block in widths(tile, 1024)
-                if block >= min(columns // 2, 128)
+            each += (
+                block * depth * (ceil_div(strip, tile.rows) * self.decoding + self.reading_b / 2) + depth * self.jumping
             )
-    if is_dense(b, k) and k.extent >= host.lanes and rows <= THIN:
-        tile = tile_along(rows, columns, host)
-        yield from (blocks(tile, rows, block, min(depth, LONGEST), 1, packs_b=False) for block in widths(tile, 512))
+        packing = packs_b * depth * (block * self.packing_b + self.jumping)
+        threads = threads_for(work := blocks * (down * each + packing), self.host)
+        strips = ceil_div(down, ceil_div(down, strips))
+        share = ceil_div(blocks * ceil_div(down, strips), threads) + (threads > 1) / 4  # one thread is always late
+        packings = share if parts > 1 else ceil_div(blocks, threads) + (threads > 1) / 2
+        return Blocks(
+            share * strips * each + packings * packing, work, tile, strip, strips, block, part, packs_a, packs_b
+        )
 
+    def widths(self, tile: Tile, least: int, most: int) -> set[int]:
+        sizes = [count * tile.columns for count in PANELS if least <= count * tile.columns <= most]
+        return {balanced(self.columns, size, tile.columns).size for size in sizes or [tile.columns]}
 
-def slides(kernel: Kernel) -> bool:
-    """Whether the left operand is a view of patches, which overlap."""
-    a = kernel.operands["a"]
-    return a.op == "load" and volume(a.vars) > 2 * a.attr.size
+    def with_panels(self) -> Iterator[Blocks]:
+        """They take half of the second-level cache. If k is cut, a task's earlier sums may be as large as all of it."""
+        elements, has_products = self.host.level2 // 4, self.a.type == "i32" and self.words.group < 4
+        for tile in tiles_across(self.rows, self.columns, self.host, spare=has_products):
+            strip = balanced(self.rows, min(64, lcm(tile.rows, self.host.lanes if self.turns else 1)), tile.rows).size
+            for part in {balanced(self.depth, most).size for most in DEPTHS if 2 * most * tile.columns <= elements}:
+                for block in self.widths(tile, 0, min(1024, elements // 2 // part)):
+                    heights = {min(most, elements // block) for most in TASK_ROWS} if part < self.depth else {strip}
+                    yield from (self.blocks(tile, strip, max(1, n // strip), block, part, True) for n in heights)
+
+    def in_place(self) -> Iterator[Blocks]:
+        is_thin, is_small = self.rows * self.lines <= THIN, self.columns * self.depth <= SMALL
+        if is_dense(self.b, self.n) and (is_thin or is_small):
+            part = balanced(self.depth, max(STREAMS, SMALL // self.columns)).size
+            for tile in tiles_across(self.rows, self.columns, self.host, spare=2 * (self.b.op != "load")):
+                strip, widths = (
+                    self.rows if is_thin else tile.rows,
+                    self.widths(tile, 256, 2 * SMALL // min(self.rows, 8)),
+                )
+                yield from (self.blocks(tile, strip, 1, block, part, False) for block in widths)
+        if is_dense(self.b, self.k) and self.k.extent >= self.host.lanes and self.rows <= THIN:
+            tile, part = (
+                tile_along(self.rows, self.columns, self.host, 4 * (self.b.op != "load")),
+                min(self.depth, LONGEST),
+            )
+            yield from (self.blocks(tile, self.rows, 1, block, part, False) for block in self.widths(tile, 0, 512))

@@ -1,6 +1,6 @@
 """exp, log, tanh, erf and pow as branch-free arithmetic, for f32 and f64, to within a few units in the last place.
 
-Each reduces its argument to a short range and evaluates a polynomial there. The polynomials interpolate at Chebyshev
+Each reduces its argument to a short range and evaluates a polynomial there. The polynomials are fitted at Chebyshev
 points, which is within a small factor of the best possible.
 """
 
@@ -40,7 +40,10 @@ PRECISIONS = {
 @cache
 def fitted(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
     """The coefficients of a polynomial in x, from the constant up."""
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
+    points = (low + high) / 2 + (high - low) / 2 * np.polynomial.chebyshev.chebpts1(8 * degree)
+    values, fit = np.array(list(map(function, points))), np.polynomial.Chebyshev([0], (low, high))
+    for _ in range(2):  # the second round mends the rounding errors of the first
+        fit += np.polynomial.Chebyshev.fit(points, values - fit(points), degree, (low, high))
     return list(map(float, fit.convert(kind=np.polynomial.Polynomial).coef))
 
 

@@ -35,6 +35,8 @@ class Host(NamedTuple):
     registers: int
     level2: int
     """Bytes of second-level cache for each thread."""
+    streamed: float
+    """A result of more bytes than this is written past the caches, which it would only empty."""
     threads: int
     processor: str = ""
     """What LLVM compiles for, if not this machine's own processor."""
@@ -43,7 +45,11 @@ class Host(NamedTuple):
 def with_features(features: set[str], threads: int, processor: str = "") -> Host:
     lanes = 16 if "avx512" in features else 8 if "avx2" in features else 4
     registers = 32 if features & {"avx512", "neon"} else 16
-    return Host(frozenset(features), lanes, registers, level2(), threads, processor)
+    (second, sharers), (third, _) = cache_size(2, 1 << 19), cache_size(3, 1 << 25)
+    level2, streamed = max(1 << 18, min(second // sharers, 1 << 21)), max(1 << 22, min(third // 4, 1 << 25))
+    return Host(
+        frozenset(features), lanes, registers, level2, streamed if "sse2" in features else math.inf, threads, processor
+    )
 
 
 def this_host() -> Host:
@@ -59,13 +65,13 @@ def this_host() -> Host:
 
 
 @cache
-def level2() -> int:
-    with suppress(OSError, ValueError, ZeroDivisionError):
-        folder = Path("/sys/devices/system/cpu/cpu0/cache/index2")
+def cache_size(level: int, usual: int) -> tuple[int, int]:
+    """Its bytes, and how many threads share them."""
+    with suppress(OSError, ValueError):
+        folder = Path(f"/sys/devices/system/cpu/cpu0/cache/index{level}")
         sharers = int(folder.joinpath("shared_cpu_map").read_text().replace(",", ""), 16).bit_count()
-        size = 1024 * int(folder.joinpath("size").read_text().strip().removesuffix("K")) // sharers
-        return max(1 << 18, min(size, 1 << 21))
-    return 1 << 19
+        return 1024 * int(folder.joinpath("size").read_text().strip().removesuffix("K")), max(1, sharers)
+    return usual, 1
 
 
 def quotas(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> Iterator[int]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import lru_cache
 from math import inf
 
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import INDEX, Expr, loads, nodes
+from opgen_lowerings.fusion.rewrite import substitute
 
 SHORT_PERIOD = 4
+"""Elements that are at most this far apart, or repeat this soon, are cheaper to shuffle than to gather."""
 
 
 def lane(width: int) -> Expr:
@@ -18,6 +21,16 @@ def lane(width: int) -> Expr:
 def lane_of(*parts: Expr) -> Expr:
     """0, if they are all scalars."""
     return next((v for part in parts for v in part.vars if v.attr[0] == "lane"), index.number(0))
+
+
+def spread(x: Expr, width: int) -> Expr:
+    """`x` as a vector, even if its lanes are all alike."""
+    return x if lane_of(x).extent == width else Expr("spread", x.type, [x, lane(width)])
+
+
+def at(x: Expr, position: Mapping[Expr, Expr]) -> Expr:
+    """A variable of extent 1 is the constant 0, which stays as it is."""
+    return substitute([x], {old: new for old, new in position.items() if old.op != "affine"})[0]
 
 
 def power_below(n: int) -> int:

@@ -10,24 +10,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from opgen_lowerings.cpu.host import Host
-from opgen_lowerings.cpu.lanes import lane_of, lane_values, parted, power_below
+from opgen_lowerings.cpu.lanes import SHORT_PERIOD, lane_of, lane_values, parted, power_below
 from opgen_lowerings.cpu.values import Values, element_of, type_of, vector
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer, Expr, size_in_bytes
 from opgen_lowerings.fusion.kernels import Store
 from opgen_lowerings.fusion.numerics import op
-from opgen_lowerings.fusion.rewrite import substitute
-from opgen_lowerings.fusion.scalars import TRUE, guard_of, load, make
+from opgen_lowerings.fusion.scalars import TRUE, clamp, guard_of, less, load, make
 
 LINE = 64
-WIDEST_GAP = 4
-"""A load reads across the gaps between elements that are this far apart."""
 ZEROS = Buffer("zeros", "i64", 256, "zeros")
 """What is read in place of memory where a guard is false. It is as long as any vector."""
 
 
 def in_memory(type_: str) -> str:
     return "i8" if type_ == "i1" else type_
+
+
+def stored(place: Expr, value: Expr) -> Store:
+    """A store to where a load reads."""
+    return Store(place.attr, place.args[0], value)
 
 
 def viewed(buffer: Buffer, type_: str) -> Buffer:
@@ -121,7 +123,7 @@ class Memory(Values):
     def assembled(self, buffer: Buffer, common: Expr, places: Sequence[int], guard: Expr) -> str:
         element, width, result = in_memory(buffer.type), len(places), ""
         type_ = vector(element, width)
-        for run in runs(places, WIDEST_GAP):
+        for run in runs(places, SHORT_PERIOD):
             part = self.read(buffer, index.add(common, run.start), len(run), guard)
             if len(run) == 1:
                 part = self.op(f"vector.broadcast {part} : {vector(element, 1)} to {type_}")
@@ -177,19 +179,35 @@ class Memory(Values):
             self.lines.append(f"llvm.intr.masked.scatter {name}, {pointers}, {mask} {{alignment = 1 : i32}} : {types}")
             self.passing = {}
 
-    def prefetch(self, loaded: Expr) -> None:
-        """The lines that a load would read, if its lanes are next to one another."""
-        own = lane_of(loaded)
-        for first in range(0, own.extent, LINE // size_in_bytes(loaded.type)):
-            [offset] = substitute(loaded.args[:1], {own: index.number(first)}) if own.vars else loaded.args[:1]
-            options = "<{rw = 0 : i32, hint = 3 : i32, cache = 1 : i32}>"
-            self.lines.append(
-                f'"llvm.intr.prefetch"({self.pointer(loaded.attr, offset)}) {options} : (!llvm.ptr) -> ()'
-            )
+    def misalignment(self, buffer: Buffer, offset: Expr) -> Expr:
+        """How many elements an address is past the start of its line."""
+        address = self.held(self.op(f"llvm.ptrtoint {self.pointer(buffer, offset)} : !llvm.ptr to i64"), "i64")
+        size = size_in_bytes(buffer.type)
+        return clamp(op("divui", op("andi", address, LINE - 1), size), 0, LINE // size - 1)
 
-    def transpose(self, square: Buffer, side: int) -> None:
+    def stream(self, store: Store) -> None:
+        """Write whole lines past the caches, without reading them first, unless they turn out to be misaligned.
+        The atomic operations that end a kernel or take the GIL make such stores visible to other threads."""
+        buffer, start, width = store.buffer, parted(store.offset)[0], lane_of(store.offset).extent
+        operands = f"{self.operand(store.value, width)}, {self.pointer(buffer, start)}"
+        types, is_aligned = f"{vector(buffer.type, width)}, !llvm.ptr", less(self.misalignment(buffer, start), 1)
+        with self.block(f"scf.if {self.value(is_aligned)}", "else"):
+            self.lines.append(f"llvm.store {operands} {{alignment = {LINE}, nontemporal}} : {types}")
+        with self.block(""):  # volatile, or LLVM would merge the two
+            self.lines.append(f"llvm.store volatile {operands} {{alignment = 1}} : {types}")
+
+    def prefetch(self, loaded: Expr) -> None:
+        """The lines that a load would read, unless they are gathered."""
+        common, varying = parted(loaded.args[0])
+        each, places = LINE // size_in_bytes(loaded.type), lane_values(varying) or (0,) * (not varying.vars)
+        for line in dict.fromkeys(place // each for place in places):
+            pointer = self.pointer(loaded.attr, index.add(common, line * each))
+            options = "<{rw = 0 : i32, hint = 3 : i32, cache = 1 : i32}>"
+            self.lines.append(f'"llvm.intr.prefetch"({pointer}) {options} : (!llvm.ptr) -> ()')
+
+    def transpose(self, square: Buffer, start: int, side: int) -> None:
         """In place. Rows are interleaved within 128 bits, where shuffles are cheapest, and then swap whole blocks."""
-        rows = [self.read(square, index.number(i * side), side) for i in range(side)]
+        rows = [self.read(square, index.number(start + i * side), side) for i in range(side)]
         type_, group = vector(in_memory(square.type), side), min(side, 16 // size_in_bytes(square.type))
         for _ in range(group.bit_length() - 1):
             pairs = [(i - i % group + i % group // 2, i % 2 * group // 2) for i in range(side)]
@@ -209,7 +227,7 @@ class Memory(Values):
                 for i in range(side)
             ]
         for i, row in enumerate(rows):
-            self.put(square, index.number(i * side), side, row)
+            self.put(square, index.number(start + i * side), side, row)
 
     def across_lanes(self, function: str, x: Expr) -> Expr:
         """The lanes of a vector, combined by halves."""

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from opgen.execution.layout import DTYPES
 from opgen_lowerings.cpu.functions import compared, fma
 from opgen_lowerings.cpu.host import Host
+from opgen_lowerings.cpu.lanes import lane_of
 from opgen_lowerings.fusion import numerics
 from opgen_lowerings.fusion.expr import Expr
 from opgen_lowerings.fusion.numerics import FORMATS, SCALE, Format, choose, op, shortened, test
@@ -15,6 +19,7 @@ from opgen_lowerings.gpu.shortcuts import without
 
 HALVES = ("f16", "bf16")
 HALF = Format(5, 10, 15, 0x7BFF, 0x7E00, 0x7C00)
+PERMUTE_8, PERMUTE_16 = "llvm.x86.avx2.permd", "llvm.x86.avx512.permvar.si.512"
 MOVES = frozenset(("const", "load", "hole", "select", "bitcast"))
 
 
@@ -61,9 +66,29 @@ def widened(x: Expr) -> Expr:
     return make("extf", "f32", x) if x.type in HALVES else x
 
 
+def fits_bf16(x: Expr) -> bool:
+    """Whether `x` is a small float, or one of up to 6 bits with its scale."""
+    kinds = {arg.attr for arg in x.args if arg.op == "decode"}
+    is_scaled = x.op == "mulf" and SCALE in kinds and any(FORMATS[name].sign < 7 for name in kinds - {SCALE})
+    return x.op == "decode" or is_scaled
+
+
+def looked_up(code: Expr, host: Host) -> Expr | None:
+    """A 4-bit float, by a permutation of a register. With eight lanes, that ignores the sign."""
+    values = np.arange(16, dtype=np.uint8).view(DTYPES["f4E2M1FN"]).astype(np.float32).view(np.uint32).tolist()
+    if "avx512" in host.features:
+        return Expr("intrinsic", "i32", [Expr("table", "i32", (), tuple(values)), code], (PERMUTE_16, "i32", "i32"))
+    if "avx2" not in host.features:
+        return None
+    table = Expr("table", "i32", (), tuple(value ^ i << 28 for i, value in enumerate(values[:8])))
+    return op("xori", Expr("intrinsic", "i32", [table, code], (PERMUTE_8, "i32", "i32")), op("shli", code, 28))
+
+
 def half_conversion(node: Expr, host: Host) -> Expr | None:
     """Between f32 and a 16-bit float."""
     x = node.args[0]
+    if node.type == "bf16" and fits_bf16(x):
+        return make("bitcast", "bf16", make("trunci", "i16", op("shrui", make("bitcast", "i32", x), 16)))
     if "bf16" in (x.type, node.type):
         plain = Expr("hole", x.type, (), "operand")
         return substitute(numerics.expand_bf16([Expr(node.op, node.type, [plain])]), {plain: x})[0]
@@ -79,6 +104,8 @@ def expanded(node: Expr, host: Host) -> Expr | None:
     x = node.args[0]
     if node.op == "decode":
         code = nibble(x) if node.attr == "f4E2M1FN" else make("extui", "i32", x)
+        if node.attr == "f4E2M1FN" and lane_of(x).vars and (bits := looked_up(code, host)):
+            return make("bitcast", "f32", bits)
         return numerics.decode(x, SCALE) if node.attr == SCALE else decoded(code, FORMATS[node.attr])
     if node.op == "encode":
         return numerics.encode(x, node.attr)

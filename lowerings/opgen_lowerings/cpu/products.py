@@ -7,24 +7,26 @@ from itertools import product
 from typing import NamedTuple
 
 from opgen_lowerings.cpu.host import Host
-from opgen_lowerings.cpu.lanes import lane, power_below
-from opgen_lowerings.cpu.memory import viewed
-from opgen_lowerings.cpu.narrow import HALVES
+from opgen_lowerings.cpu.lanes import at, lane, power_below, spread
+from opgen_lowerings.cpu.memory import stored, viewed
+from opgen_lowerings.cpu.narrow import HALVES, fits_bf16
 from opgen_lowerings.cpu.stage import Stage
 from opgen_lowerings.cpu.sweeps import fold, fold_along
-from opgen_lowerings.cpu.tiling import Tiles, balanced, ceil_div
+from opgen_lowerings.cpu.tiling import Tiles, balanced
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
-from opgen_lowerings.fusion.kernels import Store
 from opgen_lowerings.fusion.numerics import op
 from opgen_lowerings.fusion.rewrite import guarded, substitute
-from opgen_lowerings.fusion.scalars import const, guard_of, is_float, less, load, make, select
+from opgen_lowerings.fusion.scalars import both, const, guard_of, is_float, less, load, make, negated, select
+from opgen_lowerings.gpu.tiling import ceil_div
 
 MOST_ROWS = 8
 """Each row may need an address register."""
-BUSY_SUMS = 8
+BUSY_SUMS = 9
 """With fewer sums in flight, the multipliers wait for their own results."""
+OFFSETS = const(0x80808080, "i32")
+"""128 in each byte."""
 
 
 class Words(NamedTuple):
@@ -79,7 +81,7 @@ def as_f32(x: Expr, may_stay_wide: bool) -> Expr:
     if x.op == "select":
         return select(x.args[0], *(as_f32(arm, may_stay_wide) for arm in x.args[1:]))
     if x.op == "truncf" and x.type in HALVES and x.args[0].type == "f32":
-        if (x.args[0].op == "decode" and (x.type == "bf16")) or (x.attr and may_stay_wide):
+        if (x.type == "bf16" and fits_bf16(x.args[0])) or (x.attr and may_stay_wide):
             return x.args[0]
     return x if x.type == "f32" else make("extf" if is_float(x.type) else "sitofp", "f32", x)
 
@@ -94,7 +96,7 @@ class Tile(NamedTuple):
     def cycles(self, host: Host) -> float:
         """For one step along k, on a core that does two multiplications and two loads in a cycle."""
         vectors = self.columns if self.along_k else ceil_div(self.columns, min(host.lanes, power_below(self.columns)))
-        busy = max(self.rows * vectors, self.rows + vectors, BUSY_SUMS) + (self.rows + vectors) / 8
+        busy = max(self.rows * vectors, self.rows + vectors, BUSY_SUMS) + (self.rows + 2 * vectors) / 8
         return busy / 2 / (host.lanes if self.along_k else 1)
 
     def total(self, rows: int, columns: int, depth: int, host: Host) -> float:
@@ -110,9 +112,9 @@ def tiles_across(rows: int, columns: int, host: Host, spare: int = 0) -> Iterato
             yield Tile(balanced(rows, most).size, min(columns, vectors * host.lanes))
 
 
-def tile_along(rows: int, columns: int, host: Host) -> Tile:
+def tile_along(rows: int, columns: int, host: Host, spare: int) -> Tile:
     rows = balanced(rows, 4).size
-    return Tile(rows, balanced(columns, min(4, (host.registers - 4) // rows)).size, along_k=True)
+    return Tile(rows, balanced(columns, min(4, (host.registers - 4 - spare) // rows)).size, along_k=True)
 
 
 def multiply(
@@ -130,22 +132,43 @@ def multiply(
     function = "addf" if is_float(a.type) else "addi"
     width = 1 if tile.along_k else min(body.host.lanes, power_below(tile.columns))
     vectors = Tiles(tile.columns, width)
-    rows = [{row: index.number(i)} if row.vars else {} for i in range(tile.rows)]
-    columns = [{column: vectors.at(index.number(j), lane(width))} if column.vars else {} for j in range(vectors.number)]
-    lefts, rights = [substitute([a], i)[0] for i in rows], [substitute([b], j)[0] for j in columns]
-    rights = [y if width == 1 or lane(width) in y.vars else Expr("spread", y.type, [y, lane(width)]) for y in rights]
-    later = [x for place in (*rows, *columns[:: max(1, 16 // width * (width > 1))]) for x in substitute(ahead, place)]
-    later = [x for x in dict.fromkeys(later) if not x.vars & set(within)]
+    rows = [{row: index.number(i)} for i in range(tile.rows)]
+    columns = [{column: vectors.at(index.number(j), lane(width))} for j in range(vectors.number)]
+    lefts, rights = [at(a, i) for i in rows], [spread(at(b, j), width) for j in columns]
+    lines = [{column: index.number(j)} for j in range(0, tile.columns, 1 if tile.along_k else 16)]
+    ahead = [at(x, place) for x in ahead for place in (lines if column in x.vars else rows)]
     pairs = list(product(range(len(rows)), range(len(columns))))
-    if tile.along_k:  # then a column is decoded once, and used up before the next
+    if tile.along_k and tile.rows < tile.columns:  # only the shorter side then needs registers
         pairs.sort(key=lambda pair: pair[1])
-    terms = [words.term(lefts[i], rights[j]) for i, j in pairs]
+    terms, ahead = [words.term(lefts[i], rights[j]) for i, j in pairs], list(dict.fromkeys(ahead))
     if tile.along_k:
         width = min(body.host.lanes, power_below(spans[-1].variable.extent))
-        totals = [body.across_lanes(function, x) for x in fold_along(body, function, terms, spans, width, ahead=later)]
+        totals = [body.across_lanes(function, x) for x in fold_along(body, function, terms, spans, width, ahead=ahead)]
     else:
-        totals = fold(body, function, terms, spans, ahead=later)
-    body.write(
-        Store(sums.attr, substitute(sums.args, rows[i] | columns[j])[0], total)
-        for (i, j), total in zip(pairs, totals, strict=True)
-    )
+        totals = fold(body, function, terms, spans, ahead=ahead)
+    body.write(stored(at(sums, rows[i] | columns[j]), total) for (i, j), total in zip(pairs, totals, strict=True))
+
+
+def multiply_all(
+    body: Stage,
+    tile: Tile,
+    factors: tuple[Expr, Expr],
+    spans: tuple[Span, Span, Span],
+    sums: Expr,
+    ahead: Sequence[Expr] = (),
+) -> None:
+    """All the tiles of floats that the spans of the rows and the columns reach, summed over the third span."""
+    position, loops, inner = {}, [], spans[2]
+    within = body.variable(tile.rows), body.variable(tile.columns)
+    for (variable, start, stop, _), own in zip(spans, within, strict=False):
+        tiles = Tiles(variable.extent, own.extent)
+        step = body.variable(tiles.number)
+        ends = start and index.div(start, own.extent), stop and index.div(index.add(stop, own.high), own.extent)
+        position[variable] = tiles.at(step, own)
+        loops.append(Span(step, *ends))
+    a, b, sums, *ahead = (at(x, position) for x in (*factors, sums, *ahead))
+    if tile.along_k and inner.start and inner.stop:
+        wanted = both(negated(less(inner.variable, inner.start)), less(inner.variable, inner.stop))
+        b, inner = select(wanted, b, const(0, "f32")), Span(inner.variable)
+    with body.loops(*reversed(loops)):
+        multiply(body, tile, (a, b), within, [inner._replace(unroll=1 if tile.along_k else 2)], sums, Words(), ahead)

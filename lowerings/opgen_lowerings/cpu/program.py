@@ -1,7 +1,7 @@
 """Assembles the kernels of a plan into one module, and lays out the memory that they need.
 
-Every function takes a table of addresses: the pool of threads, the workspace, the arguments and the results. The
-workspace holds the status of the checks, the temporaries, and then each thread's scratch.
+Every function takes a table: the range of steps to do, and the addresses of the pool of threads, the workspace, the
+arguments and the results. The workspace holds the status of the checks, the temporaries, and each thread's scratch.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.kernels import attention, check, gemm, pointwise, reduction, scatter
 from opgen_lowerings.cpu.memory import ZEROS
 from opgen_lowerings.cpu.stage import TASKS_FOR_A_THREAD, Stage
-from opgen_lowerings.cpu.tiling import ceil_div
 from opgen_lowerings.fusion.expr import Buffer, size_in_bytes
 from opgen_lowerings.fusion.kernels import Kernel, Plan
+from opgen_lowerings.gpu.tiling import ceil_div
 
 KINDS: dict[str, ModuleType] = {
     "map": pointwise,
@@ -25,10 +25,16 @@ KINDS: dict[str, ModuleType] = {
     "attention": attention,
     "check": check,
 }
-POOL, WORKSPACE = 0, 1
+FIRST, STOP, POOL, WORKSPACE, ARRAYS = range(5)
 APART = 128
 """Bytes. Processors fetch lines in pairs, so threads that write this far apart do not disturb one another."""
 TASKS = "(!llvm.ptr, i64, i64, i64, i64) -> ()"
+
+
+def prepared(kernel: Kernel, host: Host) -> list[Kernel]:
+    """A kernel of another kind, which this one may need or turn into, is then prepared as its own kind is."""
+    parts = KINDS[kernel.kind].prepare(kernel, host)
+    return [ready for part in parts for ready in ([part] if part.kind == kernel.kind else prepared(part, host))]
 
 
 def padded_size(buffer: Buffer) -> int:
@@ -40,7 +46,7 @@ class Program:
 
     def __init__(self, plan: Plan, host: Host) -> None:
         self.host, self.steps = host, plan.kernels
-        self.slots = {buffer.name: i for i, buffer in enumerate((*plan.arguments, *plan.results), WORKSPACE + 1)}
+        self.slots = {buffer.name: i for i, buffer in enumerate((*plan.arguments, *plan.results), ARRAYS)}
         self.offsets = {check.STATUS.name: 0}
         self.shared, self.scratch, self.threads = APART, 0, 1
         self.constants = [buffer.data for buffer in plan.buffers("constant")]
@@ -54,7 +60,9 @@ class Program:
             [
                 f"llvm.mlir.global internal constant @zeros(dense<0> : tensor<{ZEROS.size}xi64>) : {zeros}",
                 *(self.functions(i, stage) for i, stage in enumerate(self.stages)),
-                "llvm.func internal @run(%table: !llvm.ptr, %first: i64, %stop: i64) -> i64 {",
+                "llvm.func internal @run(%table: !llvm.ptr) -> i64 {",
+                *self.from_table("first", FIRST, "i64"),
+                *self.from_table("stop", STOP, "i64"),
                 *self.from_table("pool", POOL),
                 *self.from_table("status", WORKSPACE),
                 "%zero = arith.constant 0 : i64",
@@ -80,7 +88,7 @@ class Program:
             f"cf.cond_br %wanted{i}, ^do{i}, ^step{i + 1}",
             f"^do{i}:",
         ]
-        for part in KINDS[kernel.kind].prepare(kernel, self.host):
+        for part in prepared(kernel, self.host):
             KINDS[part.kind].emit(part, stage := Stage(self.host))
             lines += self.call(stage)
         if kernel.kind != "check":
@@ -121,10 +129,10 @@ class Program:
             f"%{name} = llvm.inttoptr %{name}_at : i64 to !llvm.ptr",
         ]
 
-    def from_table(self, name: str, slot: int) -> list[str]:
+    def from_table(self, name: str, slot: int, type_: str = "!llvm.ptr") -> list[str]:
         return [
             f"%{name}_at = llvm.getelementptr %table[{slot}] : (!llvm.ptr) -> !llvm.ptr, i64",
-            f"%{name} = llvm.load %{name}_at {{alignment = 1}} : !llvm.ptr -> !llvm.ptr",
+            f"%{name} = llvm.load %{name}_at {{alignment = 1}} : !llvm.ptr -> {type_}",
         ]
 
     def beyond(self, name: str, base: str, offset: int) -> list[str]:

@@ -9,7 +9,8 @@ from opgen_lowerings.cpu.lanes import lane_of
 from opgen_lowerings.cpu.memory import Memory, in_memory
 from opgen_lowerings.cpu.values import type_of, vector
 from opgen_lowerings.fusion import index
-from opgen_lowerings.fusion.expr import Buffer, Expr
+from opgen_lowerings.fusion.expr import WIDTHS, Buffer, Expr
+from opgen_lowerings.fusion.scalars import load
 
 LEAST_CYCLES_FOR_A_THREAD, LEAST_CYCLES_FOR_A_TASK, TASKS_FOR_A_THREAD = 40_000, 8_000, 16
 
@@ -42,6 +43,10 @@ class Stage(Memory):
         """With the role `stack`, LLVM may keep it in registers."""
         return Buffer(f"{role}{self.fresh()[2:]}", type_, size, role)
 
+    def room(self, type_: str, *variables: Expr) -> Expr:
+        """A load from new scratch memory that has a place for each value of `variables`."""
+        return load(self.scratch(type_, index.volume(variables)), index.together(variables))
+
     def node(self, node: Expr) -> str:
         width = lane_of(node).extent
         if node.op == "pair":
@@ -49,21 +54,31 @@ class Stage(Memory):
             name = self.op(f"llvm.bitcast {self.value(node.args[0])} : {type_of(node.args[0])} to {bytes_}")
             name = self.op(f"arith.extsi {name} : {bytes_} to {shorts}")
             return self.op(f"llvm.bitcast {name} : {shorts} to {type_of(node)}")
-        if node.op != "intrinsic":
-            return super().node(node)
-        function, *elements = node.attr
-        lanes, args, types = self.host.lanes, [], []
-        for x, element in zip(node.args, elements, strict=True):
-            name = self.operand(x, lanes if lane_of(x).extent == 1 else width)
-            if 1 < lane_of(x).extent < lanes:
-                name = self.shuffle(name, name, [i % width for i in range(lanes)], type_of(x))
-            types.append(vector(element, lanes * 32 // int(element[1:])))
-            args.append(self.op(f"llvm.bitcast {name} : {vector(x.type, lanes)} to {types[-1]}"))
-        own = vector(node.type, lanes)
-        name = self.op(f'llvm.call_intrinsic "{function}"({", ".join(args)}) : ({", ".join(types)}) -> {own}')
-        if width == 1:
-            return self.op(f"vector.extract {name}[0] : {node.type} from {own}")
-        return name if width == lanes else self.shuffle(name, name, range(width), own)
+        if node.op == "table":
+            return self.number(node.attr, node.type, self.host.lanes)
+        return self.intrinsic(node, width) if node.op == "intrinsic" else super().node(node)
+
+    def intrinsic(self, node: Expr, width: int) -> str:
+        """An instruction on whole registers of 32-bit lanes, whatever the width. It views each as it is told to."""
+        (function, *elements), lanes, result = node.attr, self.host.lanes, ""
+        register, types = vector("i32", lanes), [vector(element, lanes * 32 // WIDTHS[element]) for element in elements]
+        for first in range(0, width, lanes):
+            args = []
+            for x, type_ in zip(node.args, types, strict=True):
+                name = self.value(x) if lane_of(x).vars or x.op == "table" else self.operand(x, lanes)
+                if lane_of(x).vars and width != lanes:
+                    name = self.shuffle(name, name, [(first + i) % width for i in range(lanes)], type_of(x))
+                args.append(self.op(f"llvm.bitcast {name} : {register} to {type_}"))
+            part = self.op(f'llvm.call_intrinsic "{function}"({", ".join(args)}) : ({", ".join(types)}) -> {register}')
+            if width == 1:
+                return self.op(f"vector.extract {part}[0] : i32 from {register}")
+            part = self.shuffle(part, part, [i % lanes for i in range(width)], register)
+            result = (
+                self.shuffle(result, part, [i + width * (i >= first) for i in range(width)], type_of(node))
+                if first
+                else part
+            )
+        return result
 
     @property
     def parameters(self) -> list[Buffer]:

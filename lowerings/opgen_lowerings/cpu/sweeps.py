@@ -3,55 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import pairwise
-from math import inf
+from contextlib import contextmanager
+from itertools import product
+from math import inf, lcm
 
 from opgen_lowerings.cpu.costs import instructions
 from opgen_lowerings.cpu.functions import fma
 from opgen_lowerings.cpu.host import Host
-from opgen_lowerings.cpu.lanes import SHORT_PERIOD, lane, lane_of, power_below, slope
-from opgen_lowerings.cpu.memory import LINE, WIDEST_GAP
+from opgen_lowerings.cpu.lanes import SHORT_PERIOD, at, lane, lane_of, parted, power_below, slope, spread
+from opgen_lowerings.cpu.memory import LINE
+from opgen_lowerings.cpu.order import data_loads, is_dense, ordered
 from opgen_lowerings.cpu.stage import Stage
-from opgen_lowerings.cpu.tiling import Tiles, ceil_div, limited
+from opgen_lowerings.cpu.tiling import Tiles, later, limited
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
-from opgen_lowerings.fusion.axes import coalesced, joined, refined
-from opgen_lowerings.fusion.expr import Expr, loads, nodes, size_in_bytes
+from opgen_lowerings.fusion.expr import Buffer, Expr, loads, nodes, size_in_bytes
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import substitute
 from opgen_lowerings.fusion.scalars import identity, load, make, nonneg, select
 from opgen_lowerings.fusion.tensors import IndexNodes
+from opgen_lowerings.gpu.tiling import ceil_div
 
-PREFETCHED_BYTES = 1024
-
-
-def data_loads(roots: Sequence[Expr]) -> list[Expr]:
-    """Leaving out those of indices. Those that reach the most memory come first."""
-    found = [node for node in nodes(roots, IndexNodes()) if node.op == "load"]
-    return sorted(found, key=lambda node: -index.volume(node.args[0].vars))
-
-
-def plain(kernel: Kernel) -> Kernel:
-    """With reshapes undone, but the two halves of a byte still counted by one variable with their neighbours."""
-    kernel = refined(kernel)
-    for name in kernel.axes:
-        for pair in pairwise(kernel.axes[name]):
-            shifts = [node for node in nodes(kernel.roots) if node.op == "shrui" and node.args[1].vars == {pair[1]}]
-            if shifts and pair[1].extent == 2 and pair[0] in kernel.axes[name]:
-                kernel = joined(kernel, name, pair)
-    return kernel
-
-
-def ordered(kernel: Kernel, name: str, offsets: Sequence[Expr]) -> Kernel:
-    """With an axis in the order of memory, by the first of `offsets` that each variable moves, and in few variables."""
-    order = sorted(kernel.axes[name], key=lambda v: -next(filter(None, (slope(x, v) for x in offsets)), inf))
-    return coalesced(kernel.substituted({}, **{name: tuple(order)}), name)
-
-
-def is_dense(value: Expr, variable: Expr) -> bool:
-    """Whether a vector of `value` along `variable` takes no gather."""
-    return all(slope(node.args[0], variable) <= WIDEST_GAP for node in data_loads([value]))
+PREFETCHED_BYTES, FEW_INSTRUCTIONS = 4096, 6
+LINES_AHEAD = 4
+LONG_ROW = 16
+"""Lines. Shorter rows that do not start on a line are not worth streaming."""
 
 
 def width_for(roots: Sequence[Expr], extent: int, host: Host) -> int:
@@ -66,24 +42,38 @@ def width_for(roots: Sequence[Expr], extent: int, host: Host) -> int:
 
 
 @contextmanager
-def vectors(body: Stage, variables: Axis, width: int) -> Iterator[dict[Expr, Expr]]:
+def vectors(body: Stage, variables: Axis, width: int, aligned: Store | None = None) -> Iterator[dict[Expr, Expr]]:
     """Loops that cover `variables` with vectors along the last. Yields the positions of those that the lanes cover.
-    A vector that is wider than the last variable takes it whole, at several values of the one before."""
-    if not variables:
-        yield {}
-        return
-    *outer, last = variables
-    position = {}
+
+    A vector that is wider than the last variable takes it whole, at several values of the one before. All but the
+    first vector and the last start on a line of what `aligned` writes.
+    """
+    *outer, last = variables or (index.number(0),)
+    position, short = {}, 1
     if width > last.extent:
         position[last], short, last = index.mod(lane(width), last.extent), last.extent, outer.pop()
-    else:
-        short = 1
-    tiles = Tiles(last.extent, width // short)
-    step = body.variable(tiles.number)
-    with ExitStack() as loops:
-        for variable in (*outer, step):
-            loops.enter_context(body.loop(variable))
-        yield position | {last: tiles.at(step, index.div(lane(width), short))}
+    tiles, within = Tiles(last.extent, width // short), index.div(lane(width), short)
+    with body.loops(*outer):
+        step = body.variable(tiles.number + bool(aligned))
+        start = tiles.start(step)
+        if aligned:
+            early = body.misalignment(aligned.buffer, at(aligned.offset, {last: index.number(0)}))
+            start = limited(index.linear([(step, width), (early, -1)]), 0, last.extent - width)
+        with body.loop(step):
+            yield position | dict.fromkeys(last.vars, index.add(start, within))
+
+
+def may_stream(store: Store, last: Expr, host: Host) -> bool:
+    size = store.buffer.size * size_in_bytes(store.buffer.type)
+    is_contiguous = index.terms_of(store.offset)[0].get(last) == 1 == slope(store.offset, last)
+    return store.buffer.role == "result" and size > host.streamed and is_contiguous and store.buffer.type != "i1"
+
+
+def fills_lines(offset: Expr, buffer: Buffer) -> bool:
+    """Whether a vector is written to whole lines, if its buffer starts on one."""
+    (common, varying), each = parted(offset), LINE // size_in_bytes(buffer.type)
+    is_whole = varying is lane_of(offset) and varying.extent % each == 0
+    return is_whole and index.mod(common, each) is index.number(0)
 
 
 def crossing(values: Sequence[Expr], variables: Axis) -> tuple[Expr, list[Expr]] | None:
@@ -100,37 +90,50 @@ def crossing(values: Sequence[Expr], variables: Axis) -> tuple[Expr, list[Expr]]
 
 
 def in_squares(body: Stage, kernel: Kernel, other: Expr, parts: list[Expr]) -> None:
-    """Evaluates `parts` along `other` for a square at a time, and transposes them in registers."""
+    """Evaluates `parts` along `other`, a square at a time, and transposes them in registers. Enough squares go
+    together to make whole lines of the first store."""
     *outer, last = (v for v in kernel.axes["rows"] if v is not other)
     side = power_below(min(body.host.lanes, last.extent, other.extent))
-    down, across = Tiles(other.extent, side), Tiles(last.extent, side)
-    row, column, line = body.variable(down.number), body.variable(across.number), body.variable(side)
-    squares, place = [body.scratch(x.type, side * side, "stack") for x in parts], index.together([line, lane(side)])
-    turned = substitute(parts, {other: down.at(row, lane(side)), last: across.at(column, line)})
-    position = {other: down.at(row, line), last: across.at(column, lane(side))}
+    width = max(side, min(LINE // size_in_bytes(kernel.stores[0].buffer.type), power_below(last.extent)))
+    down, across = Tiles(other.extent, side), Tiles(last.extent, width)
+    row, column, line, source = map(body.variable, (down.number, across.number, side, width))
+    squares = [body.scratch(x.type, width * side, "stack") for x in parts]
+    turned = substitute(parts, {other: down.at(row, lane(side)), last: across.at(column, source)})
+    place = index.flatten(
+        [index.div(lane(width), side), line, index.mod(lane(width), side)], [width // side, side, side]
+    )
+    position = {other: down.at(row, line), last: across.at(column, lane(width))}
     stores = kernel.substituted(position | {x: load(b, place) for x, b in zip(parts, squares, strict=True)}).stores
-    with ExitStack() as loops:
-        for variable in (*outer, column, row):
-            loops.enter_context(body.loop(variable))
-        with body.loop(Span(line, unroll=side if instructions(turned) <= 6 else 1)):
-            body.write(Store(square, place, x) for square, x in zip(squares, turned, strict=True))
-        for square in squares:
-            body.transpose(square, side)
-        with body.loop(Span(line, unroll=side if instructions(store.value for store in stores) <= 6 else 1)):
-            body.write(stores)
+    first = stores[0]
+    streams = may_stream(kernel.stores[0], last, body.host) and fills_lines(first.offset, first.buffer)
+    with body.loops(*outer, row, column):
+        with body.loop(Span(source, unroll=min(width, 16) if instructions(turned) <= FEW_INSTRUCTIONS else 1)):
+            for node in data_loads(turned)[:1]:
+                body.prefetch(load(node.attr, index.add(node.args[0], LINES_AHEAD * LINE // size_in_bytes(node.type))))
+            body.write(Store(b, index.together([source, lane(side)]), x) for b, x in zip(squares, turned, strict=True))
+        for square, start in product(squares, range(0, width * side, side * side)):
+            body.transpose(square, start, side)
+        with body.loop(Span(line, unroll=side if instructions(x.value for x in stores) <= FEW_INSTRUCTIONS else 1)):
+            if streams:
+                body.stream(first)
+            body.write(stores[streams:])
 
 
 def gathered_ahead(values: Sequence[Expr], variables: Axis) -> list[Expr]:
-    """The loads of rows that an index picks, some rows on. The processor cannot foresee those."""
+    """Loads that the processor cannot foresee: of rows that an index picks, some rows on; or of all the next row, if an
+    index picks within rows."""
     if len(variables) < 2:
         return []
-    row, last = variables[-2:]
-    return [
-        substitute([node], {row: limited(index.add(row, distance), 0, row.high)})[0]
-        for node in data_loads(values)
-        if slope(node.args[0], row) == inf and 0 < slope(node.args[0], last) <= 1
-        if (distance := ceil_div(PREFETCHED_BYTES, max(LINE, last.extent * size_in_bytes(node.type)))) < row.extent
-    ]
+    (row, last), found = variables[-2:], []
+    for node in data_loads(values):
+        [offset, *_], size = node.args, size_in_bytes(node.type)
+        distance = ceil_div(PREFETCHED_BYTES, max(LINE, last.extent * size))
+        if slope(offset, row) == inf and 0 < slope(offset, last) <= 1 and distance < row.extent:
+            found.append(at(node, {row: later(row, distance)}))
+        picks = [atom for atom in index.terms_of(offset)[0] if atom.op == "clamp" and atom.vars == {last}]
+        if picks and 0 < slope(offset, row) < inf and (step := ceil_div(picks[0].extent, last.extent)) * size <= LINE:
+            found.append(load(node.attr, at(offset, {row: index.add(row, 1), picks[0]: index.linear([(last, step)])})))
+    return found
 
 
 def sweep(body: Stage, stores: Sequence[Store], variables: Axis, ahead: Sequence[Expr] = ()) -> None:
@@ -139,24 +142,43 @@ def sweep(body: Stage, stores: Sequence[Store], variables: Axis, ahead: Sequence
         return
     kernel = Kernel("map", {"rows": axis(*variables)}, tuple(stores), {str(i): x for i, x in enumerate(ahead)})
     kernel = ordered(kernel, "rows", [store.offset for store in stores])
-    variables, values = kernel.axes["rows"], [store.value for store in kernel.stores]
+    variables, values, first = kernel.axes["rows"], [store.value for store in kernel.stores], kernel.stores[0]
     if found := crossing(values, variables):
-        return in_squares(body, kernel, *found)
-    extent = variables[-1].extent if variables else 1
-    width = width_for(values, extent, body.host)
-    if not all(is_dense(x, v) for x in values for v in variables[-1:]):
-        width = min(width, body.host.lanes)
-    if {store.buffer for store in stores} & set(kernel.reads):  # an update in place must not be done twice
-        width = min(width, extent & -extent)
-    elif len(variables) > 1 and extent <= SHORT_PERIOD and variables[-2].extent >= 2 * body.host.lanes:
-        if all(slope(node.args[0], variables[-2]) < inf for node in loads(values)):
-            width = extent * body.host.lanes // (extent & -extent)
-    later = [*kernel.operands.values(), *gathered_ahead(values, variables)]
-    with vectors(body, variables, width) as position:
-        for node in substitute(later, position):
+        in_squares(body, kernel, *found)
+        return
+    last, width, each = (
+        (index.number(0), *variables)[-1],
+        sweep_width(kernel, body.host),
+        LINE // size_in_bytes(first.buffer.type),
+    )
+    streams, aligned = may_stream(first, last, body.host) and last.extent >= each, None
+    if streams:
+        width = max(width, each)
+        starts = at(first.offset, {last: Tiles(last.extent, width).at(body.variable(last.extent), lane(width))})
+        if not fills_lines(starts, first.buffer):
+            divides = any(node.op in ("div", "mod") and last in node.vars for node in nodes(values))
+            streams = last.extent >= LONG_ROW * each and not divides
+            aligned = first if streams else None
+    ahead = [*kernel.operands.values(), *gathered_ahead(values, variables)]
+    with vectors(body, variables, width, aligned) as position:
+        for node in substitute(ahead, position):
             body.prefetch(node)
-        body.write(kernel.substituted(position).stores)
-    return None
+        placed = kernel.substituted(position).stores
+        if streams:
+            body.stream(placed[0])
+        body.write(placed[streams:])
+
+
+def sweep_width(kernel: Kernel, host: Host) -> int:
+    *outer, last = kernel.axes["rows"] or (index.number(0),)
+    values = [store.value for store in kernel.stores]
+    width = width_for(values, last.extent, host)
+    if {store.buffer for store in kernel.stores} & set(kernel.reads):  # an update in place must not be done twice
+        return min(width, last.extent & -last.extent)
+    if outer and last.extent <= SHORT_PERIOD and outer[-1].extent >= 2 * host.lanes:
+        if all(slope(node.args[0], outer[-1]) < inf for node in loads(values)):
+            return lcm(last.extent, host.lanes)
+    return width if all(is_dense(x, last) for x in values) else min(width, host.lanes)
 
 
 def neutral(function: str, type_: str) -> Expr:
@@ -222,6 +244,6 @@ def fold_along(
         piece = kernel.substituted({last.variable: position})
         roots, is_new = list(piece.operands.values()), nonneg(index.add(lane(width), -repeated))
         own = [select(is_new, x, neutral(function, x.type)) for x in roots[: len(terms)]]
-        own = [x if lane_of(x).vars else Expr("spread", x.type, [x, lane(width)]) for x in own]
+        own = [spread(x, width) for x in own]
         totals = fold(body, function, own, [*outer, *loop], piece.stores, roots[len(terms) :], totals)
     return totals

@@ -13,14 +13,25 @@ from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
 from opgen_lowerings.fusion.kernels import Axis, axis
 from opgen_lowerings.fusion.scalars import clamp, make
+from opgen_lowerings.gpu.splitting import MOST_PARTS, part_length
+from opgen_lowerings.gpu.tiling import ceil_div
+
+LEAST_PART = 256
 
 
-def ceil_div(n: int, block: int) -> int:
-    return -(-n // block)
+def parts_of(extent: int, most: int) -> int:
+    """Into how many parts to split a sum. Equal ones need no masks, so they are worth giving up some for."""
+    counts = range(1, max(1, min(most, MOST_PARTS, extent // LEAST_PART)) + 1)
+    return max(counts, key=lambda n: n * (2 if n == 1 or n * part_length(extent, n) == extent else 1))
 
 
 def limited(x: Expr, low: int, high: int) -> Expr:
     return clamp(make("index_cast", "i64", x), low, high)
+
+
+def later(variable: Expr, distance: int) -> Expr:
+    """A later value of a variable, or else its last."""
+    return limited(index.add(variable, distance), 0, variable.high)
 
 
 class Tiles(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -219,11 +219,16 @@ class Values:
         counter, first = self.fresh(), self.value(start) if start else self.number(0)
         bounds = f"{first} to {self.value(stop) if stop else self.number(variable.extent)} step {self.number(1)}"
         hint = "disable = true" if unroll == 1 else f"count = {unroll} : i32"
-        annotation = (
-            f"{{llvm.loop_annotation = #llvm.loop_annotation<vectorize = <disable = true>, unroll = <{hint}>>}}"
-        )
+        annotation = f"{{loop_annotation = #llvm.loop_annotation<vectorize = <disable = true>, unroll = <{hint}>>}}"
         with self.block(f"{results}scf.for {counter} = {bounds} {carried} : i64", annotation):
             self.names[variable] = counter
+            yield
+
+    @contextmanager
+    def loops(self, *spans: Span | Expr) -> Iterator[None]:
+        with ExitStack() as stack:
+            for span in spans:
+                stack.enter_context(self.loop(span))
             yield
 
     def carry(

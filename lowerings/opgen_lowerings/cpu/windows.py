@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import product
-from math import gcd
+from math import gcd, prod
 
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer, Expr, nodes
@@ -49,7 +49,10 @@ def windows(value: Expr, positions: Axis, taps: Axis) -> tuple[Expr, dict[Expr, 
 
 
 def stored(name: str, image: Expr, order: Axis, places: dict[Expr, Expr]) -> tuple[Kernel, Expr]:
-    """A map that stores `image` with its variables in `order`, and the load of the patches from that."""
-    buffer = Buffer(name, image.type, index.volume(order))
-    patches = index.flatten([places.get(v, v) for v in order], [v.extent for v in order])
-    return Kernel("map", {"rows": order}, (Store(buffer, index.together(order), image),)), load(buffer, patches)
+    """A map that stores `image` with its variables in `order`, and the load of the patches from that. Long pixels are
+    an odd number of cache lines apart, so that neighbours fall into different sets."""
+    shape = [v.extent for v in order]
+    if shape and shape[-1] % 128 == 0:
+        shape[-1] += 16
+    buffer, patches = Buffer(name, image.type, prod(shape)), index.flatten([places.get(v, v) for v in order], shape)
+    return Kernel("map", {"rows": order}, (Store(buffer, index.flatten(order, shape), image),)), load(buffer, patches)

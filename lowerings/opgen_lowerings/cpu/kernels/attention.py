@@ -8,242 +8,277 @@ decoded in registers. Masks that bound the key's position become the limits of t
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 from math import inf
 
-from opgen_lowerings.cpu.blocking import runs_along
 from opgen_lowerings.cpu.functions import compared, fma
 from opgen_lowerings.cpu.host import Host
-from opgen_lowerings.cpu.lanes import lane, power_below
-from opgen_lowerings.cpu.products import Tile, Words, as_f32, multiply, tile_along, tiles_across
+from opgen_lowerings.cpu.lanes import at, lane, power_below, slope
+from opgen_lowerings.cpu.memory import stored
+from opgen_lowerings.cpu.order import data_loads, is_dense, offsets, plain, runs_along
+from opgen_lowerings.cpu.products import Tile, as_f32, multiply_all, tile_along, tiles_across
 from opgen_lowerings.cpu.stage import Stage, threads_for
-from opgen_lowerings.cpu.sweeps import data_loads, fold, fold_along, is_dense, plain, sweep
-from opgen_lowerings.cpu.tiling import Tiles, balanced, limited
+from opgen_lowerings.cpu.sweeps import fold, fold_along, sweep
+from opgen_lowerings.cpu.tiling import Tiles, balanced, later, limited, parts_of
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import joined
-from opgen_lowerings.fusion.expr import Expr, nodes
-from opgen_lowerings.fusion.kernels import Kernel, Store, axis
+from opgen_lowerings.fusion.expr import Expr, loads, nodes
+from opgen_lowerings.fusion.kernels import Axis, Kernel, axis
 from opgen_lowerings.fusion.numerics import choose, op
 from opgen_lowerings.fusion.rewrite import substitute
-from opgen_lowerings.fusion.scalars import TRUE, both, clamp, const, hole, less, load, make, nonneg, select
+from opgen_lowerings.fusion.scalars import TRUE, both, clamp, const, guard_of, hole, less, load, make, negated, select
 from opgen_lowerings.gpu.kernels.attention import limits
+from opgen_lowerings.gpu.splitting import folded, split_attention
+from opgen_lowerings.gpu.tiling import ceil_div
 
-KEYS, MOST_QUERIES = 96, 256
-"""In a block."""
+KEYS, MOST_QUERIES, WIDEST_PANEL = 96, 256, 64
+"""In a block. The keys divide into any register tile and any vector."""
+FEW_QUERIES, FEW_KEYS = 64, 16
+SUMS = hole("sums", "f32")
 
 
 def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
+    """Integer queries and keys are multiplied in f32, which holds the sums of any head exactly."""
+    score = kernel.operands["score"]
+    sums = {x: SUMS if x.type == "f32" else make("fptosi", x.type, SUMS) for x in nodes([score]) if x.op == "hole"}
     operands = {name: as_f32(kernel.operands[name], False) for name in "qkv"}
-    if kernel.operands["q"].type == "i8" == kernel.operands["k"].type:  # a head's sums are exact in f32
-        products = [node for node in nodes([kernel.operands["score"]]) if node.op == "hole"]
-        exact = {node: make("fptosi", "i32", hole("product", "f32", *node.args)) for node in products}
-        [operands["score"]] = substitute([kernel.operands["score"]], exact)
-    kernel = plain(kernel.with_operands(**operands))
-    if kernel.extent("m") < 64:  # heads that share their keys become more queries, so that the cache is read once
+    kernel = plain(kernel.with_operands(**operands, score=substitute([score], sums)[0]))
+    if kernel.extent("m") < FEW_QUERIES:  # heads that share their keys become more queries
         cached = kernel.operands["k"].vars | kernel.operands["v"].vars
         shared = tuple(v for v in kernel.axes["batch"] if v not in cached)
         batch = tuple(v for v in kernel.axes["batch"] if v in cached)
         kernel = replace(kernel, axes=kernel.axes | {"batch": batch, "m": shared + kernel.axes["m"]})
     for name in ("m", "n", "keys", "depth"):
         kernel = joined(kernel, name, kernel.axes[name])
-    return [kernel]
-
-
-def at(x: Expr, *pairs: tuple[Expr, Expr]) -> Expr:
-    return substitute([x], {old: new for old, new in pairs if old.vars})[0]
-
-
-def best_across(rows: int, columns: int, host: Host, spare: int = 0) -> Tile:
-    return min(tiles_across(rows, columns, host, spare), key=lambda tile: tile.total(rows, columns, 64, host))
-
-
-def product(
-    body: Stage,
-    tile: Tile,
-    factors: tuple[Expr, Expr],
-    rows: Span,
-    columns: Span,
-    inner: Span,
-    sums: Expr,
-    ahead: list[Expr],
-) -> None:
-    """All the tiles that the spans reach."""
-    position, loops = [], []
-    within = body.variable(tile.rows), body.variable(tile.columns)
-    for (variable, start, stop, _), own in zip((rows, columns), within, strict=True):
-        tiles = Tiles(variable.extent, own.extent)
-        step = body.variable(tiles.number)
-        ends = start and index.div(start, own.extent), stop and index.div(index.add(stop, own.high), own.extent)
-        position.append((variable, tiles.at(step, own)))
-        loops.append(Span(step, *ends))
-    a, b, sums, *ahead = (at(x, *position) for x in (*factors, sums, *ahead))
-    if tile.along_k and inner.start and inner.stop:
-        wanted = both(nonneg(index.add(inner.variable, inner.start, -1)), less(inner.variable, inner.stop))
-        b, inner = select(wanted, b, const(0, "f32")), Span(inner.variable)
-    with body.loop(loops[1]), body.loop(loops[0]):
-        multiply(body, tile, (a, b), within, [inner._replace(unroll=1 if tile.along_k else 2)], sums, Words(), ahead)
+    threads, tasks = threads_for(total_cycles(kernel, host), host), kernel.extent("batch")
+    tasks = (
+        tasks // index.volume(interleaved(kernel))
+        if kernel.extent("m") < host.lanes
+        else tasks * ceil_div(kernel.extent("m"), 2 * host.lanes)
+    )
+    parts = parts_of(kernel.extent("keys"), 4 * threads // tasks) if threads > 1 and tasks < 2 * threads else 1
+    return split_attention(kernel, parts) if parts > 1 else [kernel]
 
 
 def emit(kernel: Kernel, body: Stage) -> None:
-    host, batches = body.host, kernel.extent("batch")
-    m, n, keys, depth = (kernel.counter(name) for name in ("m", "n", "keys", "depth"))
-    is_thin = m.extent < host.lanes
-    total = batches * keys.extent * (max(m.extent, 4) * (depth.extent + n.extent + 16) / host.lanes / 2)
-    if is_thin:
-        panel_size = block_size = m.extent
-    else:
-        whole = [
-            tile for tile in tiles_across(KEYS, m.extent, host) if tile.columns % host.lanes == 0 and tile.columns <= 64
-        ]
-        panel_size = min(
-            whole, key=lambda tile: tile.total(KEYS, m.extent, 64, host) * (1 + tile.columns / 1024)
-        ).columns
-        largest = min(
-            MOST_QUERIES,
-            batches * m.extent // (8 * threads_for(total, host)),
-            host.level2 // 16 // (depth.extent + n.extent),
-        )
-        block_size = balanced(m.extent, largest, panel_size).size
-    queries, panels = Tiles(m.extent, block_size), Tiles(block_size, panel_size)
-    blocks = balanced(keys.extent, KEYS if not is_thin else 64, 16 if is_thin else 24)
-    batch, place = body.tasks(total, batches, queries.number)
-    place = index.linear([(place, -1)], queries.number - 1)  # under a causal mask, the last queries take longest
-    panel, query, block, key = map(body.variable, (panels.number, panel_size, blocks.number, blocks.size))
+    (FewQueries if kernel.extent("m") < body.host.lanes else ManyQueries)(kernel, body).emit()
 
-    firsts, stops, _ = limits(kernel) if keys.vars else ([], [], [])
-    scored = kernel.operands["score"]
-    sums = hole("sums", "f32")
-    scored = substitute([scored], {node: sums for node in nodes([scored]) if node.op == "hole"})[0]
-    keep = both(*(test for name, test in kernel.operands.items() if name.startswith("keep")))
-    position = [*index.spread(batch, kernel.axes["batch"]).items(), (m, queries.at(place, panels.at(panel, query)))]
-    q, k, v, scored, keep = (
-        at(x, *position, (keys, blocks.at(block, key)))
-        for x in (*(kernel.operands[name] for name in "qkv"), scored, keep)
-    )
-    firsts, stops = ([at(x, *position) for x in bounds] for bounds in (firsts, stops))
 
-    def scratch(*variables: Expr) -> Expr:
-        """A load from new memory with a place for each value of `variables`, the query where the lanes are."""
-        order = sorted(variables, key=lambda x: (x is not panel, (x is query) != is_thin))
-        return load(body.scratch("f32", index.volume(order)), index.together(order))
+def total_cycles(kernel: Kernel, host: Host) -> float:
+    scores = kernel.extent("batch") * max(kernel.extent("m"), 4) * kernel.extent("keys")
+    return scores * (kernel.extent("depth") + kernel.extent("n") + 16) / host.lanes / 2
 
-    def store(target: Expr, value: Expr) -> Store:
-        return Store(target.attr, target.args[0], value)
 
-    def reach(*variables: Expr) -> tuple[Expr, Expr]:
+def interleaved(kernel: Kernel) -> Axis:
+    """The heads that lie between one key and the next. A task takes them together, so that it reads memory in order."""
+    guides, keys = offsets(kernel.operands["k"])[:1], kernel.counter("keys")
+    return tuple(v for x in guides for v in kernel.axes["batch"] if 0 < slope(x, v) < slope(x, keys) < inf)
+
+
+def as_integer(x: Expr) -> Expr:
+    return make("index_cast", "i64", x)
+
+
+class Task:
+    """The loops, from the outside: `block` of keys, and `panel` of queries."""
+
+    def __init__(self, kernel: Kernel, body: Stage, queries: Tiles, panel: int, keys: int, heads: Axis = ()) -> None:
+        """`heads` are variables of the batch that the panels count, if there is only one panel of queries."""
+        self.kernel, self.body, self.n, self.depth = kernel, body, kernel.counter("n"), kernel.counter("depth")
+        panels, self.blocks = Tiles(queries.size, panel), balanced(kernel.extent("keys"), keys, 16)
+        self.panel, self.query = body.variable(panels.number * index.volume(heads)), body.variable(panel)
+        self.block, self.key = body.variable(self.blocks.number), body.variable(self.blocks.size)
+        others = [v for v in kernel.axes["batch"] if v not in heads]
+        batch, place = body.tasks(total_cycles(kernel, body.host), index.volume(others), queries.number)
+        place = index.linear([(place, -1)], queries.number - 1)  # under a causal mask, the last queries take longest
+        self.position = index.spread(batch, others) | index.spread(self.panel, heads)
+        self.position[kernel.counter("m")] = queries.at(place, panels.at(self.panel, self.query))
+        self.position[kernel.counter("keys")] = self.blocks.at(self.block, self.key)
+        self.q, self.k, self.v, self.score = (at(kernel.operands[x], self.position) for x in (*"qkv", "score"))
+        self.packed, self.result = (self.room(self.panel, inner=x) for x in (self.depth, self.n))
+        self.top, self.total = self.room(self.panel), self.room(self.panel)
+        self.weights, self.scores, self.update = (self.room(inner=x) for x in (self.key, self.key, self.n))
+        self.shrink = self.room()
+
+    def room(self, *outer: Expr, inner: Expr | None = None) -> Expr:
+        """Memory for each query of a panel, and for each value of some other variables."""
+        raise NotImplementedError
+
+    def start_block(self) -> tuple[Expr, Expr]:
+        """The keys and the values, as the products are to read them."""
+        return self.k, self.v
+
+    def score_keys(self, k: Expr, seen: Span) -> None:
+        """Leaves the products of the queries and the keys in `weights`."""
+        raise NotImplementedError
+
+    def softmax(self, seen: Span) -> None:
+        raise NotImplementedError
+
+    def weigh_values(self, v: Expr, seen: Span) -> None:
+        """Leaves the product of the weights and the values in `update`."""
+        raise NotImplementedError
+
+    def reach(self, *variables: Expr) -> list[Expr]:
         """The first key that any of some queries sees, and the first after the last."""
-        ends = []
-        for bounds, sign, default in ((firsts, -1, 0), (stops, 1, keys.extent)):
-            each = [make("index_cast", "i64", index.linear([(limited(x, 0, keys.extent), sign)])) for x in bounds]
-            if not each:
-                ends.append(index.number(default))
-                continue
-            [found] = fold(body, "maxsi", [reduce(lambda x, y: op("minsi", x, y), each)], list(map(Span, variables)))
-            ends.append(clamp(body.computed(op("muli", found, sign)), 0, keys.extent))
-        return ends[0], ends[1]
+        count, ends = self.blocks.extent, []
+        firsts, stops, _ = limits(self.kernel) if count > 1 else ([], [], [])
+        for bounds, sign, default in ((firsts, -1, 0), (stops, 1, count)):
+            each = [as_integer(index.linear([(limited(at(x, self.position), 0, count), sign)])) for x in bounds]
+            found = fold(self.body, "maxsi", [folded("minsi", each)], list(map(Span, variables))) if each else []
+            ends.append(self.body.computed(op("muli", found[0], sign)) if found else const(default, "i64"))
+        return ends
 
-    packed_q, result, top, mass = (
-        scratch(panel, query, depth),
-        scratch(panel, query, n),
-        scratch(panel, query),
-        scratch(panel, query),
-    )
-    products, scores, update, shrink = scratch(query, key), scratch(query, key), scratch(query, n), scratch(query)
-    bounds = body.scratch("i64", 2 * panels.number)
-    ends = [load(bounds, index.linear([(panel, 2)], i)) for i in range(2)]
-    with body.loop(panel):
-        sweep(body, [store(packed_q, q)], axis(query, depth))
-        sweep(body, [store(result, const(0, "f32"))], axis(query, n))
-        sweep(body, [store(top, const(-inf, "f32")), store(mass, const(0, "f32"))], axis(query))
-        body.write(store(end, make("index_cast", "i64", x)) for end, x in zip(ends, reach(query), strict=True))
-    first, stop = reach(panel, query)
+    def emit(self) -> None:
+        body, query, size = self.body, self.query, self.key.extent
+        ends = body.room("i64", self.panel), body.room("i64", self.panel)
+        with body.loop(self.panel):
+            sweep(body, [stored(self.packed, self.q)], axis(query, self.depth))
+            sweep(body, [stored(self.result, const(0, "f32"))], axis(query, self.n))
+            sweep(body, [stored(self.top, const(-inf, "f32")), stored(self.total, const(0, "f32"))], axis(query))
+            body.write(list(map(stored, ends, self.reach(query))))
+        first, stop = (clamp(x, 0, self.blocks.extent) for x in self.reach(self.panel, query))
+        with body.loop(Span(self.block, index.div(first, size), index.div(index.add(stop, size - 1), size))):
+            k, v = self.start_block()
+            with body.loop(self.panel):
+                low, high = (op("subi", end, as_integer(self.blocks.start(self.block))) for end in ends)
+                low = op("maxsi", low, as_integer(self.blocks.repeated(self.block)))
+                low, high = (clamp(body.computed(x), 0, size) for x in (low, high))
+                with body.when(less(low, high)):
+                    self.score_keys(k, seen := Span(self.key, low, high))
+                    self.softmax(seen)
+                    self.weigh_values(v, seen)
+                    sweep(body, [stored(self.result, fma(self.result, self.shrink, self.update))], axis(query, self.n))
+        self.finish()
 
-    def following(x: Expr) -> list[Expr]:
-        return [
-            at(node, (block, limited(index.add(block, 1), 0, block.high))) for node in data_loads([x])[:1] if block.vars
-        ]
+    def masked(self, along: Expr) -> Expr:
+        """The scores, as vectors are to read them. A bias that lies the other way is added while it is transposed."""
+        score = at(self.score, {SUMS: self.weights})
+        if not is_dense(score, along):
+            sweep(self.body, [stored(biased := self.room(inner=self.key), score)], axis(self.query, self.key))
+            score = biased
+        keeps = [at(test, self.position) for name, test in self.kernel.operands.items() if name.startswith("keep")]
+        return select(both(*keeps), score, const(-inf, "f32"))
 
-    with body.loop(Span(block, index.div(first, key.extent), index.div(index.add(stop, key.high), key.extent))):
-        if not is_thin:
-            operands = []
-            for x, inner in ((k, depth), (v, n)):
-                if ((x.op != "load" or len(x.args) > 1 or x.args[0].depth > 4) and panel.vars) or x.op != "load":
-                    order = (inner, key) if runs_along(x, key) else (key, inner)
-                    copy = scratch(*order)
-                    sweep(body, [store(copy, x)], axis(*order))
-                    x = copy
-                operands.append(x)
-            k, v = operands
-        with body.loop(panel):
-            start = blocks.start(block)
-            low, high = (
-                clamp(body.computed(op("subi", end, make("index_cast", "i64", start))), 0, key.extent) for end in ends
-            )
-            low = clamp(
-                body.computed(op("maxsi", *(make("index_cast", "i64", x) for x in (low, blocks.repeated(block))))),
-                0,
-                key.extent,
-            )
-            seen = Span(key, low, high)
-            with body.when(less(low, high)):
-                if is_thin:
-                    along = is_dense(k, depth) and depth.extent >= 4
-                    tile = (
-                        tile_along(m.extent, key.extent, host) if along else best_across(m.extent, key.extent, host, 1)
-                    )
-                    product(body, tile, (packed_q, k), Span(query), seen, Span(depth), products, following(k))
-                else:
-                    tile = Tile(best_across(key.extent, panel_size, host).rows, panel_size)
-                    tile = next(t for t in tiles_across(key.extent, panel_size, host) if t.columns == panel_size)
-                    product(body, tile, (k, packed_q), seen, Span(query), Span(depth), products, [])
+    def update_weights(self, score: Expr, own: Expr, keys: Span, width: int) -> None:
+        """For the queries `own`, with vectors of `width` keys. A score of NaN makes the total NaN, if not the top."""
+        body, greater = self.body, "maximumf" if self.kernel.holes("maximum") else "greater"
+        score, top, total, shrink, scores, weights = (
+            at(x, {self.query: own}) for x in (score, self.top, self.total, self.shrink, self.scores, self.weights)
+        )
 
-                score = substitute([scored], {sums: products})[0]
-                if not is_dense(score, key if is_thin else query):
-                    sweep(body, [store(biased := scratch(query, key), score)], axis(query, key))
-                    score = biased
-                is_new = (
-                    nonneg(index.add(key, blocks.repeated(block), -1)) if is_thin and keys.extent % key.extent else TRUE
-                )
-                score = select(both(keep, is_new), score, const(-inf, "f32"))
-                own = query if is_thin else lane(panel_size)
-                width, span = (min(2 * host.lanes, power_below(key.extent)), Span(key)) if is_thin else (1, seen)
+        def over_keys(function: str, term: Expr, kept: Expr) -> Expr:
+            [lanes] = fold_along(body, function, [term], [keys], width, [stored(kept, term)])
+            return body.across_lanes(function, lanes) if width > 1 else lanes
 
-                def over_keys(function: str, term: Expr, kept: Expr) -> Expr:
-                    term, kept = at(term, (query, own)), at(kept, (query, own))
-                    [lanes] = fold_along(body, function, [term], [span], width, [store(kept, term)])
-                    return body.across_lanes(function, lanes) if is_thin else lanes
+        new_top = body.computed(op(greater, top, over_keys(greater, score, scores)))
+        shift = body.computed(choose(compared("oeq", new_top, -inf), 0.0, new_top))
+        weight, factor = (Expr("flushed_exp", "f32", [op("subf", x, shift)]) for x in (scores, top))
+        new_total = fma(total, factor, over_keys("addf", weight, weights))
+        body.write([stored(top, new_top), stored(shrink, factor), stored(total, new_total)])
 
-                with body.loop(query if is_thin else index.number(0)):
-                    greater = "maximumf" if kernel.holes("maximum") else "greater"
-                    old_top, old_mass, own_shrink = (at(x, (query, own)) for x in (top, mass, shrink))
-                    new_top = body.computed(op(greater, old_top, over_keys(greater, score, scores)))
-                    shift = body.computed(choose(compared("oeq", new_top, -inf), 0.0, new_top))
-                    added = over_keys("addf", Expr("flushed_exp", "f32", [op("subf", scores, shift)]), products)
-                    factor = Expr("flushed_exp", "f32", [op("subf", old_top, shift)])
-                    body.write(
-                        [
-                            store(old_top, new_top),
-                            store(own_shrink, factor),
-                            store(old_mass, fma(old_mass, factor, added)),
-                        ]
-                    )
+    def finish(self) -> None:
+        kernel, total = self.kernel, self.total
+        divisor = choose(compared("oeq", total, 0), 1.0, total) if kernel.operands["zero_if_masked"] is TRUE else total
+        values = {"product": op("divf", self.result, divisor), "total": total, "maximum": self.top}
+        filled = {node: value for name, value in values.items() for node in kernel.holes(name)}
+        stores = kernel.substituted(filled | {old: new for old, new in self.position.items() if old.vars}).stores
+        with self.body.loop(self.panel):
+            sweep(self.body, [x for x in stores if self.n in x.offset.vars], axis(self.query, self.n))
+            sweep(self.body, [x for x in stores if self.n not in x.offset.vars], axis(self.query))
 
-                if is_thin:
-                    along = not is_dense(v, n) and is_dense(v, key)
-                    tile = tile_along(m.extent, n.extent, host) if along else best_across(m.extent, n.extent, host, 1)
-                    product(body, tile, (products, v), Span(query), Span(n), seen, update, following(v))
-                else:
-                    tile = next(t for t in tiles_across(n.extent, panel_size, host) if t.columns == panel_size)
-                    product(body, tile, (v, products), Span(n), Span(query), seen, update, [])
-                sweep(body, [store(result, fma(result, shrink, update))], axis(query, n))
 
-    divisor = choose(compared("oeq", mass, 0), 1.0, mass) if kernel.operands["zero_if_masked"] is TRUE else mass
-    values = {"product": op("divf", result, divisor), "total": mass, "maximum": top}
-    stand_ins = {name: hole(f"final {name}", "f32") for name in values}
-    ending = kernel.substituted({node: stand_ins[name] for name in values for node in kernel.holes(name)})
-    ending = ending.substituted({old: new for old, new in position if old.vars})
-    stores = ending.substituted({stand_ins[name]: value for name, value in values.items()}).stores
-    with body.loop(panel):
-        sweep(body, [x for x in stores if n in x.offset.vars], axis(query, n))
-        sweep(body, [x for x in stores if n not in x.offset.vars], axis(query))
+class ManyQueries(Task):
+    def __init__(self, kernel: Kernel, body: Stage) -> None:
+        host, m = body.host, kernel.extent("m")
+        tiles = [x for x in tiles_across(KEYS, m, host) if x.columns % host.lanes == 0 and x.columns <= WIDEST_PANEL]
+        panel = min(tiles, key=lambda tile: tile.total(KEYS, m, 64, host) * (1 + tile.columns / 1024)).columns
+        share = kernel.extent("batch") * m // (8 * threads_for(total_cycles(kernel, host), host))
+        cached = host.level2 // 16 // (kernel.extent("depth") + kernel.extent("n"))
+        super().__init__(kernel, body, balanced(m, min(MOST_QUERIES, share, cached), panel), panel, KEYS)
+
+    def room(self, *outer: Expr, inner: Expr | None = None) -> Expr:
+        return self.body.room("f32", *outer, *filter(None, [inner]), self.query)
+
+    def tile(self, rows: Expr) -> Tile:
+        tiles = tiles_across(rows.extent, self.query.extent, self.body.host)
+        return next(tile for tile in tiles if tile.columns == self.query.extent)
+
+    def start_block(self) -> tuple[Expr, Expr]:
+        return self.gathered(self.k, self.depth), self.gathered(self.v, self.n)
+
+    def gathered(self, x: Expr, inner: Expr) -> Expr:
+        """A copy of a block, unless it is a plain view."""
+        if x.op == "load" and len(x.args) == len(loads([x])) == 1:
+            return x
+        order = axis(inner, self.key) if runs_along(x, self.key) else axis(self.key, inner)
+        sweep(self.body, [stored(copy := self.body.room("f32", *order), x)], order)
+        return copy
+
+    def score_keys(self, k: Expr, seen: Span) -> None:
+        spans = seen, Span(self.query), Span(self.depth)
+        multiply_all(self.body, self.tile(self.key), (k, self.packed), spans, self.weights)
+
+    def softmax(self, seen: Span) -> None:
+        self.update_weights(self.masked(self.query), lane(self.query.extent), seen, 1)
+
+    def weigh_values(self, v: Expr, seen: Span) -> None:
+        spans = Span(self.n), Span(self.query), seen
+        multiply_all(self.body, self.tile(self.n), (v, self.weights), spans, self.update)
+
+
+class FewQueries(Task):
+    def __init__(self, kernel: Kernel, body: Stage) -> None:
+        m, heads = kernel.extent("m"), interleaved(kernel)
+        are_enough = kernel.extent("batch") // index.volume(heads) >= threads_for(
+            total_cycles(kernel, body.host), body.host
+        )
+        super().__init__(kernel, body, Tiles(m, m), m, FEW_KEYS, heads if are_enough else ())
+
+    def start_block(self) -> tuple[Expr, Expr]:
+        """Where each key's data lies is worked out once, if that takes more than a sum: for the next block too."""
+        found, self.ahead = [], {}
+        for x in (self.k, self.v):
+            following = [
+                at(node, {self.block: later(self.block, 1)}) for node in data_loads([x])[:1] if self.block.vars
+            ]
+            found.append(self.tabulated(x))
+            self.ahead[found[-1]] = list(map(self.tabulated, following))
+        return found[0], found[1]
+
+    def tabulated(self, x: Expr) -> Expr:
+        changes = {}
+        for node in data_loads([x]):
+            terms = index.terms_of(node.args[0])[0].items()
+            own = index.linear((atom, scale) for atom, scale in terms if self.key in atom.vars)
+            if loads([own]) and not own.vars & {self.panel, self.n, self.depth}:
+                table = self.body.room("i64", self.key)
+                with self.body.loop(self.key):
+                    self.body.write([stored(table, as_integer(own))])
+                offset = index.linear([(node.args[0], 1), (own, -1), (clamp(table, -(2**63), 2**63 - 1), 1)])
+                changes[node] = load(node.attr, offset, guard_of(node))
+        return at(x, changes)
+
+    def room(self, *outer: Expr, inner: Expr | None = None) -> Expr:
+        return self.body.room("f32", *outer, self.query, *filter(None, [inner]))
+
+    def multiply(self, factors: tuple[Expr, Expr], columns: Span, inner: Span, sums: Expr) -> None:
+        host, rows, count, cached = self.body.host, self.query.extent, columns.variable.extent, factors[1]
+        tile = min(tiles_across(rows, count, host, spare=1), key=lambda tile: tile.total(rows, count, 64, host))
+        if runs_along(cached, inner.variable) and not runs_along(cached, columns.variable):
+            tile = tile_along(rows, count, host, spare=4)
+        multiply_all(self.body, tile, factors, (Span(self.query), columns, inner), sums, self.ahead[cached])
+
+    def score_keys(self, k: Expr, seen: Span) -> None:
+        self.multiply((self.packed, k), seen, Span(self.depth), self.weights)
+
+    def softmax(self, seen: Span) -> None:
+        score, width = self.masked(self.key), min(2 * self.body.host.lanes, power_below(self.key.extent))
+        is_new = (
+            negated(less(self.key, self.blocks.repeated(self.block))) if self.blocks.extent % self.key.extent else TRUE
+        )
+        with self.body.loop(self.query):
+            self.update_weights(select(is_new, score, const(-inf, "f32")), self.query, Span(self.key), width)
+
+    def weigh_values(self, v: Expr, seen: Span) -> None:
+        self.multiply((self.weights, v), Span(self.n), seen, self.update)

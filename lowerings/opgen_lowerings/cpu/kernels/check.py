@@ -5,8 +5,9 @@ from __future__ import annotations
 from opgen_lowerings.cpu.costs import cycles
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import power_below
+from opgen_lowerings.cpu.order import offsets, ordered, plain
 from opgen_lowerings.cpu.stage import Stage, tasks_for
-from opgen_lowerings.cpu.sweeps import data_loads, fold_along, ordered, plain
+from opgen_lowerings.cpu.sweeps import fold_along
 from opgen_lowerings.cpu.tiling import Box, filled
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
@@ -25,7 +26,7 @@ def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
 
 
 def emit(kernel: Kernel, body: Stage) -> None:
-    kernel = ordered(kernel, "rows", [node.args[0] for node in data_loads(kernel.roots)])
+    kernel = ordered(kernel, "rows", offsets(*kernel.roots))
     total = kernel.extent("rows") * cycles(kernel.roots, body.host)
     box = Box(
         body, kernel.axes["rows"], filled(kernel.axes["rows"], kernel.extent("rows") // tasks_for(total, body.host), 64)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
-
 from opgen_lowerings.cpu.costs import cycles
 from opgen_lowerings.cpu.host import Host
+from opgen_lowerings.cpu.order import ordered, plain
 from opgen_lowerings.cpu.stage import Stage, tasks_for
-from opgen_lowerings.cpu.sweeps import crossing, ordered, plain, sweep
+from opgen_lowerings.cpu.sweeps import crossing, sweep
 from opgen_lowerings.cpu.tiling import Box, balanced, filled, portion
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.kernels import Kernel
 
 GRANULE = 64
+LONGEST = 4096
 TRANSPOSED_BLOCK = 128
 """Along each side. Every line of such a block is still in the cache when its other half is needed."""
 
@@ -26,14 +26,14 @@ def emit(kernel: Kernel, body: Stage) -> None:
     if any(store.keeps_maximum for store in kernel.stores):
         return compete(kernel, body)
     rows, total = kernel.axes["rows"], kernel.extent("rows") * cycles((), body.host, kernel.stores)
-    tiles = filled(rows, kernel.extent("rows") // tasks_for(total, body.host), GRANULE)
-    if (found := crossing([store.value for store in kernel.stores], rows)) and kernel.extent("rows") > 1 << 12:
-        tiles = [
-            balanced(
-                v.extent, TRANSPOSED_BLOCK if v in (found[0], rows[-1]) else 1, 16 if v in (found[0], rows[-1]) else 1
-            )
-            for v in rows
-        ]
+    share = kernel.extent("rows") // tasks_for(total, body.host)
+    tiles = filled(rows, share, GRANULE)
+    if found := crossing([store.value for store in kernel.stores], rows):
+        last = balanced(rows[-1].extent, TRANSPOSED_BLOCK, GRANULE)
+        other = balanced(found[0].extent, min(LONGEST, share // last.size), GRANULE)
+        rest = [v for v in rows[:-1] if v is not found[0]]
+        sizes = dict(zip(rest, filled(tuple(rest), share // last.size // other.size), strict=True))
+        tiles = [(sizes | {rows[-1]: last, found[0]: other})[v] for v in rows]
     box = Box(body, rows, tiles)
     [task] = body.tasks(total, box.number)
     return sweep(body, kernel.substituted(box.at(task)).stores, box.local)
@@ -49,7 +49,5 @@ def compete(kernel: Kernel, body: Stage) -> None:
         size = max(GRANULE // 4, -(-own[0].extent // tasks_for(total, body.host)))
         [task] = body.tasks(total, -(-own[0].extent // size))
         spans[own[0]] = portion(own[0], task, size)
-    with ExitStack() as loops:
-        for variable in rows:
-            loops.enter_context(body.loop(spans.get(variable, variable)))
+    with body.loops(*(spans.get(variable, variable) for variable in rows)):
         body.write(kernel.stores)

@@ -12,15 +12,17 @@ from dataclasses import replace
 from opgen_lowerings.cpu.costs import cycles, instructions
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import SHORT_PERIOD, lane, slope
+from opgen_lowerings.cpu.order import data_loads, offsets, ordered, plain
 from opgen_lowerings.cpu.stage import Stage, tasks_for, threads_for
-from opgen_lowerings.cpu.sweeps import data_loads, fold, fold_along, ordered, plain, sweep, vectors, width_for
-from opgen_lowerings.cpu.tiling import Box, Tiles, balanced, ceil_div, filled, limited
+from opgen_lowerings.cpu.sweeps import fold, fold_along, sweep, vectors, width_for
+from opgen_lowerings.cpu.tiling import Box, Tiles, balanced, filled, later
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer, Expr, nodes
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import substitute
 from opgen_lowerings.fusion.scalars import identity, load, make, nonneg, reduce, select
+from opgen_lowerings.gpu.tiling import ceil_div
 
 STRETCH = 4096
 """How many terms of a row are summed in vectors of f32."""
@@ -34,13 +36,13 @@ def reductions(kernel: Kernel) -> list[Expr]:
     return [node for node in nodes(kernel.roots) if node.op == "reduce"]
 
 
-def offsets(kernel: Kernel) -> list[Expr]:
-    return [node.args[0] for node in data_loads([node.args[0] for node in reductions(kernel)])]
+def guides(kernel: Kernel) -> list[Expr]:
+    return offsets(*(node.args[0] for node in reductions(kernel)))
 
 
 def runs_across(kernel: Kernel) -> bool:
     rows, columns = kernel.axes["rows"], kernel.axes["columns"]
-    if not rows or not columns or not (found := offsets(kernel)):
+    if not rows or not columns or not (found := guides(kernel)):
         return bool(rows) and not columns
     row, column = (slope(found[0], variable) for variable in (rows[-1], columns[-1]))
     return (
@@ -61,7 +63,7 @@ def is_wide(store: Store, kernel: Kernel) -> bool:
 def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
     kernel = plain(kernel)
     for name in ("rows", "columns"):
-        kernel = ordered(kernel, name, [*offsets(kernel), kernel.stores[0].offset])
+        kernel = ordered(kernel, name, [*guides(kernel), kernel.stores[0].offset])
     tasks = ceil_div(kernel.extent("rows"), BLOCK // 4 if runs_across(kernel) else 1)
     threads, found = threads_for(total_cycles(kernel, host), host), reductions(kernel)
     is_nested = any(node.op == "reduce" for node in nodes(outer.args[0] for outer in found))
@@ -118,7 +120,7 @@ def emit(kernel: Kernel, body: Stage) -> None:
 def along(kernel: Kernel, body: Stage) -> None:
     columns, count = kernel.axes["columns"], kernel.extent("rows")
     [row] = body.tasks(total_cycles(kernel, body.host), count)
-    following = index.spread(limited(index.add(row, 1), 0, count - 1), kernel.axes["rows"])
+    following = index.spread(later(row, 1), kernel.axes["rows"])
     inputs = [x for x in data_loads(kernel.roots) if x.vars & set(following) and x.vars >= set(columns)]
     ahead = substitute([x for x in inputs if columns and slope(x.args[0], columns[-1]) == 1], following)
     kernel = kernel.substituted(index.spread(row, kernel.axes["rows"]))
@@ -171,11 +173,9 @@ def of_block(body: Stage, node: Expr, rows: Axis, columns: Axis) -> Expr:
     earlier, is_later = place(index.add(parts.counter, 1)), nonneg(index.add(parts.counter, -1))
     so_far = select(is_later, load(totals, earlier), identity(node.attr, parts.type))
     spans = [
-        span._replace(
-            unroll=span.variable.extent if span.variable.extent <= SHORT_PERIOD and span is parts.spans[-1] else 1
-        )
-        for span in parts.spans
-    ]
+        Span(x.variable, unroll=x.variable.extent if x.variable.extent <= STREAMS and i < 2 else 1)
+        for i, x in enumerate(parts.spans[::-1])
+    ][::-1]
     with body.loop(parts.counter), vectors(body, rows, width) as position:
         term, so_far, offset = substitute([parts.term, so_far, place(parts.counter)], position)
         [part] = fold(body, node.attr, [term], spans)
