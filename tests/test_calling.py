@@ -105,7 +105,7 @@ def test_several_functions_and_results(target):
         (negation().replace("2x3x", "?x3x"), "only static lengths and strides compile"),
         (negation(result=(0, 1)), r"the strides \[0, 1\] of result 0 overlap"),
         (negation(result=(2, 1)), r"the strides \[2, 1\] of result 0 overlap"),
-        (negation(element="i7"), "not a ranked array of a supported element type"),
+        (negation(element="i7"), "not an array of a supported element type"),
     ],
 )
 def test_a_function_that_cannot_run_is_refused_at_its_place(target, text, message):
