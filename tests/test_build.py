@@ -1,15 +1,18 @@
 """`opgen build`: what it writes, and what it says about a wrong spec."""
 
+import importlib
+import re
 import shutil
+import sys
 from pathlib import Path
+from random import Random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import opgen
 from checking import ROOT
 from opgen.emit.project import build, generate
+from opgen.spec.schema import KEYS
 
 PICK = """\
 pick:
@@ -144,33 +147,92 @@ def test_a_spec_saved_on_windows_gives_the_same_output(project):
     assert generate(root) == clean
 
 
-@pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    root = tmp_path_factory.mktemp("damaged")
-    shutil.copytree(
-        ROOT / "opdefs/migraphx",
-        root / "opdefs/migraphx",
-        ignore=lambda _, names: set(names) - {"dialect.yaml", "indexing.yaml"},
-    )
-    shutil.copy(ROOT / "opdefs/traits.yaml", root / "opdefs")
-    return root
+@pytest.mark.parametrize(
+    ("dialect", "expected"),
+    [
+        ("include: [dialect.yaml]", "2:11: error: `include` goes round in a circle: dialect.yaml -> dialect.yaml"),
+        ("include: [standrd]", "2:11: error: there is no file 'standrd' to include"),
+        ("constraints: {A: B | f32, B: A}", "error: constraint 'A' is defined in terms of itself"),
+        ("enums: {E: {cases: {a: 1, b: 0x1}}}", "2:27: error: an enum's cases, and their numbers, must differ"),
+        ("enums: {E: {bits: true, cases: {a: 3}}}", "each case of a bit enum is one bit"),
+        ("types: {t: {let: {a: b, b: a}}}", "2:22: error: `let` goes round in a circle: a -> b"),
+        ("types: {t: {let: {a: b, b: 1}}}", "2:22: error: 'b' comes after 'a'"),
+        ("types: {view: }", "2:9: error: 'view' would be the class View, which is taken"),
+        ("constraints: {A: Tensor[f32]}", "quote any text that holds brackets"),
+        ("native: true", "MLIR has no dialect called 'demo'"),
+    ],
+)
+def test_a_fault_in_a_dialect_is_located(project, command, dialect, expected):
+    project(dialect=f"version: 1\n{dialect}\n")
+    assert expected in (err := command("build")[2]), err
 
 
-@settings(max_examples=120)
-@given(data=st.data())
-def test_a_damaged_spec_gives_an_error_or_valid_python(scratch, data):
-    file = data.draw(st.sampled_from(sorted(scratch.rglob("*.yaml"))))
-    text = file.read_text()
-    start, length = data.draw(st.integers(0, len(text))), data.draw(st.integers(0, 12))
-    file.write_text(
-        text[:start]
-        + data.draw(st.sampled_from(["", "x", "[]", "{", "0", ": ", "\n", "~", '"', "on"]))
-        + text[start + length :]
+def imported(files, folder):
+    """Run each module of the one dialect in `files`. Gives the names in the package."""
+    folder.mkdir(exist_ok=True)
+    shutil.rmtree(package := folder / "checked", ignore_errors=True)
+    package.mkdir()
+    for name, text in files.items():
+        if name.startswith("opgen_dialects/"):
+            (package / Path(name).name).write_text(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setattr(sys, "dont_write_bytecode", True)
+        try:
+            modules = [importlib.import_module(f"checked.{path.stem}") for path in package.glob("[a-z]*.py")]
+            return modules and sys.modules["checked"]
+        finally:
+            for name in [name for name in sys.modules if name.partition(".")[0] == "checked"]:
+                del sys.modules[name]
+
+
+def test_awkward_names_and_text_stay_what_they_are(project, tmp_path):
+    prose = r"""a "b" '''c''' \n {{d}} {% e %} | <f> \ """.strip()
+    spec = f"""class:
+  summary: >-
+    {prose}
+  deprecated: >-
+    {prose}
+  operands: {{lambda: f32, operands: f32, on: f32}}
+  attributes:
+    no: {{type: string, default: '"two  spaces \\\\"'}}
+"""
+    files = generate(project(ops=spec))
+    view = imported(files, tmp_path / "packages").ClassOp
+    assert view.__doc__ == f"{prose} Deprecated: {prose}"
+    assert view.DEFINITION.attributes[0].default == "two  spaces \\"
+    assert {"lambda_", "operands_", "on", "no"} <= vars(view).keys()
+    assert r"\\n {{d}} {% e %} \| \<f\>" in files["docs/demo.md"]
+
+
+DAMAGE = ["", "x", "[]", "{", "0", ": ", "\n", "~", '"', "on", "`", "$", "(", "^", "\\", "-1", "{a: b}"]
+NAMES = "class None self op result name type Type ir kinds reader text V shape element count build View Pattern".split()
+
+
+@pytest.mark.parametrize("seed", range(90))
+def test_a_damaged_spec_gives_an_error_or_code_that_imports(tmp_path, seed):
+    random = Random(seed)
+    source, kept = random.choice(
+        [
+            ("opdefs/migraphx", ["indexing.yaml"]),
+            ("opdefs/tosa", ["gathers.yaml"]),
+            ("examples/tally/opdefs/tally", ["numbers.yaml", "control.yaml"]),
+            ("tests/projects/ods/opdefs/ods", []),
+        ]
     )
+    (folder := tmp_path / "opdefs" / Path(source).name).mkdir(parents=True)
+    shutil.copy(ROOT / "opdefs/traits.yaml", folder.parent)
+    texts = {name: (ROOT / source / name).read_text() for name in ("dialect.yaml", *kept)}
+    name = random.choice(sorted(texts))
+    if seed % 3:
+        start = random.randrange(len(texts[name]))
+        texts[name] = texts[name][:start] + random.choice(DAMAGE) + texts[name][start + random.randrange(12) :]
+    else:
+        old, new = random.choice(sorted(set(re.findall(r"(\w+):", texts[name])) - KEYS)), random.choice(NAMES)
+        texts = {name: re.sub(rf"\b{old}\b", new, text) for name, text in texts.items()}
+    for name, text in texts.items():
+        (folder / name).write_text(text)
     try:
-        for name, code in generate(scratch).items():
-            assert not name.endswith(".py") or compile(code, name, "exec")
+        assert imported(generate(tmp_path), tmp_path / "packages").DIALECT
     except opgen.Error as fault:
         assert all(report.place for report in fault.diagnostics)
-    finally:
-        file.write_text(text)

@@ -148,10 +148,10 @@ def test_native_passes_and_ours_run_in_the_order_given(command):
         text=twice,
     )
     assert re.findall(r"Dump After (\S+)", err) == ["migraphx-to-linalg", "strip-debuginfo"]
-    assert ("arith.negf" in out, "s  total" in err) == (True, True)
+    assert ("linalg.negf" in out, "s  total" in err) == (True, True)
     pipeline = "builtin.module(migraphx-to-linalg, func.func(canonicalize{max-iterations=3}))"
     out = command("opt", f"--pass-pipeline={pipeline}", text=twice)[1]
-    assert ("arith.addf" in out, "arith.negf" in out) == (True, False)
+    assert ("linalg.add" in out, "negf" in out) == (True, False)
 
 
 @pytest.mark.parametrize(

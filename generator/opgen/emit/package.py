@@ -14,12 +14,32 @@ from opgen.emit.op_syntax import OpSyntax
 from opgen.emit.skeletons import method
 from opgen.emit.syntax import Syntax
 from opgen.emit.verifier import returning, verifier_body
-from opgen.rules.checks import string_body
 from opgen.rules.expressions import Code
 from opgen.rules.sorts import STR
 from opgen.rules.subject import OpSubject
 from opgen.rules.witnesses import Evidence
 from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, camel
+
+
+def check_class_names(dialect: Dialect) -> None:
+    """A spec's class may hide one of the runtime's, unless this dialect's code needs that."""
+    ops = dialect.ops
+    needed = {"Misshapen"}
+    for names, is_used in (
+        ("Body", any(op.regions for op in ops)),
+        ("Successor", any(op.successors for op in ops)),
+        ("Implied", any(op.implied for op in ops)),
+        ("Fold Maker Pattern Rewrite TypeVar", any(op.rewrites or op.fold for op in ops)),
+        ("Protocol", dialect.interfaces),
+    ):
+        needed.update(names.split() if is_used else ())
+    classes = [
+        *((item.name, item.sort.name) for item in dialect.declared),
+        *((i.name, i.name) for i in dialect.interfaces),
+    ]
+    for name, cls in classes:
+        if cls in needed or cls in (op.view for op in ops):
+            raise name.fault(f"'{name}' would be the class {cls}, which is taken", "give it a longer name")
 
 
 class Package:
@@ -28,6 +48,7 @@ class Package:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.offers = {"types": {*dialect.constants, *(item.sort.name for item in dialect.declared)}}
+        check_class_names(dialect)
         self.syntax = Functions()
         self.spellings: dict[str, dict[str, Any]] = {}
         """What each op's definition says of its syntax."""
@@ -108,10 +129,10 @@ class Package:
             default = defaults.get(attribute.id)
             extra = ", required=False" * (not attribute.required)
             if isinstance(default, int) or (default is not None and attribute.value == STR):
-                extra += f", default={default!r}" if isinstance(default, int) else f', default="{string_body(default)}"'
+                extra += f", default={python.literal(default)}"
             elif default is not None:
                 text = eval(attribute.kind, self.namespace).spell(default)
-                extra += f', default={attribute.kind}.unspell("{string_body(text)}")'
+                extra += f", default={attribute.kind}.unspell({python.literal(text)})"
             if default is not None and attribute.default is not None:
                 extra += (
                     ', shown="always"'

@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 
-from opgen.rules.checks import string_body
+from opgen.rules.checks import escaped, string_body
 
 RUNTIME = {
     "collections.abc": "Iterator Sequence",
@@ -39,7 +39,7 @@ def literal(value: object) -> str:
     if isinstance(value, tuple):
         items = ", ".join(map(literal, value))
         return f"({items}{',' * (len(value) == 1)})" if type(value) is tuple else f"{type(value).__name__}({items})"
-    return f'"{string_body(value)}"' if isinstance(value, str) else repr(value)
+    return f'"{escaped(value)}"' if isinstance(value, str) else repr(value)
 
 
 @cache

@@ -54,9 +54,14 @@ def compile_expression(text: Text, scope: Scope, sort: Sort | None = None) -> Co
     return Compiler(parsed).expect(parsed.root, scope, sort) if sort else Compiler(parsed).compile(parsed.root, scope)
 
 
+def escaped(text: str) -> str:
+    """`text` as it is written between double quotes in Python."""
+    return text.encode("unicode_escape").decode().replace('"', '\\"')
+
+
 def string_body(text: str) -> str:
-    """`text`, on one line, as it is written between double quotes in Python."""
-    return re.sub(r"\s+", " ", text).encode("unicode_escape").decode().replace('"', '\\"')
+    """Likewise, for prose, which is put on one line."""
+    return escaped(re.sub(r"\s+", " ", text))
 
 
 def interpolated(parts: Iterable[str | Code]) -> Code:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from opgen.rules.sorts import Sort
-from opgen.runtime.functions import with_element
+from opgen.runtime.functions import shape_of, with_element
 from opgen.runtime.values import (
     CONTAINERS,
     DYNAMIC,
@@ -46,6 +47,11 @@ def shape_edits(shape: Ints) -> Iterator[Ints]:
             if m != n and m >= 0:
                 yield (*shape[:i], m, *shape[i + 1 :])
     yield from list_edits(shape, 1)
+
+
+def scalar_in(type_: Type) -> Type | None:
+    element = getattr(type_, "element", type_)
+    return element if type(element) is Type else None
 
 
 class Editor:
@@ -120,14 +126,14 @@ class Editor:
     def joint_edits(self, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """One change made to every type that shares an element type, or a shape."""
         types = {name: value for name, value in values.items() if isinstance(value, Type)}
-        for field, edits in (("element", lambda _: ELEMENTS), ("shape", shape_edits)):
+        for field, part, edits in (("element", scalar_in, lambda _: ELEMENTS), ("shape", shape_of, shape_edits)):
             groups: dict[Any, list[str]] = {}
             for name, value in types.items():
-                groups.setdefault(getattr(value, field, value if field == "element" else None), []).append(name)
+                groups.setdefault(part(value), []).append(name)
             for old, names in groups.items():
                 for new in edits(old) if old is not None and len(names) > 1 else ():
-                    yield {
-                        name: self.rebuilt(types[name], **{field: new}) if hasattr(types[name], field) else new
-                        for name in names
-                        if hasattr(types[name], field) or type(types[name]) is Type
-                    }
+                    with suppress(*UNDEFINED, TypeError):  # it is a let, and not a parameter
+                        yield {
+                            name: new if types[name] is part(types[name]) else self.rebuilt(types[name], **{field: new})
+                            for name in names
+                        }

@@ -16,7 +16,7 @@ from opgen.rules.sorts import Sort
 from opgen.runtime import values
 from opgen.runtime.definition import OpDef
 from opgen.runtime.diagnostics import suggest
-from opgen.runtime.functions import is_static
+from opgen.runtime.functions import is_static, shape_of
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import UNDEFINED, Block, ComplexType, Parametric, Symbol, Type, Vector
 from opgen.spec import schema
@@ -309,7 +309,7 @@ def is_well_formed(value: Any) -> bool:
     """Whether the types in `value` keep their own rules, and can be written."""
     if type(value) is tuple:
         return all(map(is_well_formed, value))
-    if isinstance(value, Type) and not all(n >= 0 for n in getattr(value, "shape", ())):
+    if isinstance(value, Type) and not all(n >= 0 for n in shape_of(value) or ()):
         return False
     if isinstance(value, Vector) and not (is_static(value.shape) and all(value.shape)):
         return False

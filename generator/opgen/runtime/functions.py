@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 from math import prod
 from typing import Any, TypeVar
 
+from opgen.runtime.diagnostics import Error
 from opgen.runtime.values import (
     DYNAMIC,
     Container,
@@ -81,7 +82,14 @@ def with_shape(type_: Container, shape: Ints) -> Container:
 
 def element_of(type_: Type) -> Type:
     """Of a tensor, memref or vector, or of a declared type with an `element`. Any other type is its own."""
-    return getattr(type_, "element", type_) if isinstance(type_, Holder | Parametric) else type_
+    element = getattr(type_, "element", None)
+    return element if isinstance(element, Type) and isinstance(type_, Holder | Parametric) else type_
+
+
+def shape_of(value: object) -> Ints | None:
+    """Of a type that has a list of lengths called `shape`."""
+    shape = getattr(value, "shape", None)
+    return shape if isinstance(shape, tuple) and all(isinstance(n, int) for n in shape) else None
 
 
 def mapped_element(type_: Type) -> Type:
@@ -94,7 +102,7 @@ def with_element(type_: Type, element: Type) -> Type:
     if isinstance(type_, Holder):
         head, _, tail = type_.partition("<")
         return builtin_type(f"{head}<{tail.replace(type_.element, element, 1)}", lambda _: element)
-    if isinstance(type_, Parametric) and "element" in type_.PARAMETERS:
+    if isinstance(type_, Parametric) and "element" in type_.PARAMETERS and element_of(type_) is not type_:
         parameters: dict[str, Any] = {name: getattr(type_, name) for name in type_.PARAMETERS}
         return type(type_)(**parameters | {"element": element})
     return element
@@ -102,7 +110,7 @@ def with_element(type_: Type, element: Type) -> Type:
 
 def compatible_shapes(types: tuple[Type, ...]) -> bool:
     """Whether all are scalars, or none is and their shapes could be equal once all lengths are known."""
-    shapes = [shape for type_ in types if (shape := getattr(type_, "shape", None)) is not None]
+    shapes = [shape for type_ in types if (shape := shape_of(type_)) is not None]
     return (
         all_equal(tuple(element_of(type_) is type_ for type_ in types))
         and all_equal(tuple(map(len, shapes)))
@@ -125,4 +133,8 @@ def show(value: object) -> str:
 
 def hook(name: str) -> Any:
     """The object that a spec names as `module:attribute`, imported on first use."""
-    return pkgutil.resolve_name(name)
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as fault:
+        hint = "its module belongs in the project's lowerings/"
+        raise Error.at(None, f"cannot load the hook '{name}' that a spec names: {fault}", hint) from None

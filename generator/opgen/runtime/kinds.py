@@ -27,7 +27,7 @@ P = TypeVar("P", bound=Parametric)
 TYPED_INTEGER = re.compile(r"(-?\d+)(?: : (?:index|[su]?i\d+))?")
 SHAPE_PREFIX = re.compile(r"(?:(?:\d+|\?)\s*x\s*)*")
 DIMENSIONS = re.compile(r"(?:\d+|\?)(?:\s*x\s*(?:\d+|\?))*")
-REFERENCE = re.compile(rf"@(?:[\w$.]+|{QUOTED})(?:::@(?:[\w$.]+|{QUOTED}))*")
+REFERENCE = re.compile(rf"@(?:{WORD.pattern}|{QUOTED})(?:::@(?:{WORD.pattern}|{QUOTED}))*")
 NUMBER = re.compile(r"0x[0-9a-fA-F]+|-?\d+\.\d*(?:[eE][-+]?\d+)?")
 
 

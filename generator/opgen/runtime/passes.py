@@ -7,16 +7,22 @@ A plugin's pass is a function of the MLIR module and of its options, which arriv
 from __future__ import annotations
 
 import inspect
+import pkgutil
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from opgen.runtime import plugins, symbols
-from opgen.runtime.context import context
+from opgen.runtime.context import LOADED, context
 from opgen.runtime.diagnostics import Error, suggest
 from opgen.runtime.mlir import PassManager, ir
 from opgen.runtime.module import Module
 
+OWN_SHARES = {
+    "canonicalize": "opgen.runtime.rewriting:canonicalize",
+    "symbol-dce": "opgen.runtime.symbols:remove_unused",
+}
+"""What some of MLIR's passes cannot do for a dialect written in Python. Each says whether it changed anything."""
 MOST_TURNS = 10
 PIPELINE_TOKEN = re.compile(r"\s*(?:([\w.-]+)\s*(?:(\()|\{((?:[^{}]|\{[^{}]*\})*)\})?|([,)]))\s*")
 
@@ -88,20 +94,16 @@ def run_pass(module: Module, step: Pass, verify: bool = True) -> None:
         else:
             manager = PassManager.parse(step.pipeline())
             manager.enable_verifier(verify)
-            if step.name == "canonicalize":
-                canonicalize(module, manager)
-            else:
-                manager.run(module.ir.operation)
+            run_native(module.ir, manager, OWN_SHARES.get(step.name))
 
 
-def canonicalize(module: Module, native: PassManager) -> None:
-    """Declared rewrites and folds take turns with MLIR's, since each may open the way for the other."""
-    from opgen.runtime import rewriting
-
-    rewriting.canonicalize(module.ir)
+def run_native(module: ir.Module, native: PassManager, share: str | None) -> None:
+    """MLIR's pass takes turns with opgen's share of it, since each may open the way for the other."""
+    ours = pkgutil.resolve_name(share) if share and LOADED else lambda _: False
+    ours(module)
     for _ in range(MOST_TURNS):
-        native.run(module.ir.operation)
-        if not rewriting.canonicalize(module.ir):
+        native.run(module.operation)
+        if not ours(module):
             break
 
 

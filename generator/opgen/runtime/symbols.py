@@ -14,6 +14,9 @@ from opgen.runtime.mlir import ir
 from opgen.runtime.text.reader import STRING, Reader
 from opgen.runtime.values import Symbol, Type
 
+PART = re.compile(rf"@{STRING}|@[A-Za-z_][\w$.]*|{STRING}")
+"""Of a reference. A string is matched so as to pass over it."""
+
 
 class Entry(NamedTuple):
     op: str
@@ -36,7 +39,7 @@ def symbols_in(table: ir.Operation) -> Iterator[tuple[str, ir.Operation]]:
 
 def locate(user: ir.Operation, symbol: str) -> tuple[ir.Operation | None, str]:
     """The table that should hold `symbol`, and its name there."""
-    *outer, name = (SYMBOL_NAME.read(Reader(part)) for part in re.findall(rf"@(?:{STRING}|[^:]+)", symbol))
+    *outer, name = (SYMBOL_NAME.read(Reader(part)) for part in PART.findall(symbol))
     table = user.parent
     while table is not None and not is_table(table):
         table = table.parent
@@ -80,3 +83,30 @@ def check_table(table: ir.Operation) -> None:
         if name in seen:
             raise ValueError(f"defines {SYMBOL_NAME.show(name)} twice")
         seen.add(name)
+
+
+def remove_unused(module: ir.Module) -> bool:
+    """Delete the private symbols of declared dialects that nothing else leads to. Says whether there were any.
+
+    Names are compared without their tables, which can only keep more.
+    """
+    used: set[str] = set()
+    private: dict[str, list[ir.Operation]] = {}
+    pending = [module.operation]
+    while pending:
+        op = pending.pop()
+        for attribute in (str(op.attributes[name]) for name in op.attributes):
+            for name in (SYMBOL_NAME.read(Reader(part)) for part in PART.findall(attribute) if part[0] == "@"):
+                used.add(name)
+                pending += private.pop(name, ())
+        for inner in (view.operation for region in op.regions for block in region.blocks for view in block.operations):
+            name, visibility = (
+                getattr(inner.attributes.get(key), "value", "") for key in ("sym_name", "sym_visibility")
+            )
+            if inner.name in OPS and visibility == "private" and name and name not in used and not len(inner.results):
+                private.setdefault(name, []).append(inner)
+            else:
+                pending.append(inner)
+    for op in (op for ops in private.values() for op in ops):
+        op.erase()
+    return bool(private)

@@ -118,7 +118,7 @@ class Constraints:
                     return [Alternative(element=Constraint(visit(node.slice)))]
                 case ast.Subscript():
                     classes, element = visit(node.value), Constraint(visit(node.slice))
-                    if not all("element" in alternative.cls.members for alternative in classes):
+                    if not all(alternative.cls.members.get("element") == TYPE for alternative in classes):
                         raise parsed.fault(node, "brackets constrain the `element` of a class that has one")
                     if any(alternative.element for alternative in classes):
                         raise parsed.fault(node, "the element is constrained already")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from opgen.rules.checks import HOOK, compile_expression
@@ -35,9 +35,9 @@ def signature(name: Text, spec: schema.Method, vocabulary: Vocabulary) -> Method
     return Method(checked_name(name), prose(spec.summary), arguments, annotation(spec.returns))
 
 
-def resolve_interface(name: Text, spec: schema.Interface, vocabulary: Vocabulary, views: Collection[str]) -> Interface:
+def resolve_interface(name: Text, spec: schema.Interface, vocabulary: Vocabulary) -> Interface:
     if (
-        name in (*vocabulary.classes, *vocabulary.constants, *views, *TAKEN)
+        name in (*vocabulary.classes, *vocabulary.constants, *TAKEN)
         or not name[0].isupper()
         or identifier(name) != name
     ):

@@ -133,8 +133,7 @@ def read_dialect(folder: Path, root: Path, libraries: list[schema.Library]) -> D
         if op.written.availability and not spec.availability:
             raise op.name.fault(f"{op.name} has a table, so dialect.yaml needs `availability`")
     availability = Tables(spec.availability, name).resolve(ops.values()) if spec.availability else None
-    views = [op.view for op in ops.values()]
-    interfaces = faults.each(partial(resolve_interface, vocabulary=vocabulary, views=views), vocabulary.interfaces)
+    interfaces = faults.each(partial(resolve_interface, vocabulary=vocabulary), vocabulary.interfaces)
     faults.raise_any()
     by_name = {op.name: replace(op, checks=()) if spec.native else op for op in ops.values()}
     models = faults.each(lambda _, op: with_behaviour(op, by_name, vocabulary), by_name)

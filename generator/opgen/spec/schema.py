@@ -30,7 +30,7 @@ class Node(BaseModel):
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
         schema = handler(core)
-        return {"anyOf": [{"type": "string"}, schema]} if "type" in cls.model_fields else schema
+        return {"anyOf": [schema, {"type": "string" if "type" in cls.model_fields else "null"}]}
 
 
 def about(description: str, **options: Any) -> Any:

@@ -41,7 +41,7 @@ TAKEN = {
     "View",
 }
 TAKEN |= {"Sequence", "OpDef", "OpText", "Port", "Ports", "Attribute", "Lowering", "Skeleton", "DialectDef", "V", "S"}
-TAKEN |= {"None", "True", "False"}
+TAKEN |= {"None", "True", "False", "DIALECT", "DEFINITIONS", *(sort.name for sort in sorts.BUILTINS.values())}
 """Classes that generated code needs, whatever the spec."""
 
 

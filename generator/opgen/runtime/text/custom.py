@@ -30,7 +30,9 @@ def write_custom(definition: OpDef, op: OpText) -> str:
     if definition.defaulted:
         attributes = without_defaults(definition, op.attributes, op.spelled)
         op = op._replace(attributes=with_defaults(attributes, [a for a in definition.defaulted if a.shown == "always"]))
-    return definition.name + definition.print(op)
+    if (text := definition.print(op))[:1].isalnum():
+        raise Misshapen("would run into its own name")
+    return definition.name + text
 
 
 def implied_types(definition: OpDef, op: OpText, spelled: Mapping[str, str]) -> Iterator[tuple[Any, Sequence[Type]]]:
