@@ -214,6 +214,7 @@ class OpSyntax(Syntax):
             or any(port.arity != "single" or port.cls.name not in type_names for port in ports)
             or op.format[kinds.index("a")].name
             or any(map(is_space, op.format))
+            or "terminator" in op.native
             or any(attribute.elide for attribute in op.attributes)
         ):
             return None

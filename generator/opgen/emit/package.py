@@ -52,7 +52,9 @@ class Package:
         self.syntax = Functions()
         self.spellings: dict[str, dict[str, Any]] = {}
         """What each op's definition says of its syntax."""
-        type_names = {item.sort.name: item.full_name for item in dialect.declared if Syntax(item).is_bracketed}
+        type_names = {
+            item.sort.name: item.full_name for item in dialect.declared if Syntax(item).is_bracketed and not item.alias
+        }
         for op in dialect.ops:
             syntax = OpSyntax(op, dialect.directives)
             self.spellings[op.name] = {

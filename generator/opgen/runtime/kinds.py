@@ -27,6 +27,7 @@ P = TypeVar("P", bound=Parametric)
 TYPED_INTEGER = re.compile(r"(-?\d+)(?: : (?:index|[su]?i\d+))?")
 SHAPE_PREFIX = re.compile(r"(?:(?:\d+|\?)\s*x\s*)*")
 DIMENSIONS = re.compile(r"(?:\d+|\?)(?:\s*x\s*(?:\d+|\?))*")
+LONG_NUMBER = re.compile(r"\d{19}")
 REFERENCE = re.compile(rf"@(?:{WORD.pattern}|{QUOTED})(?:::@(?:{WORD.pattern}|{QUOTED}))*")
 NUMBER = re.compile(r"0x[0-9a-fA-F]+|-?\d+\.\d*(?:[eE][-+]?\d+)?")
 
@@ -317,7 +318,7 @@ class Dims(Kind[Ints]):
 
     def bounded(self, reader: Reader, text: str) -> Ints:
         words = text.replace("x", " ").split()
-        if len(text) > 18 and any(len(word) > 19 or (word != "?" and int(word) >> 63) for word in words):
+        if LONG_NUMBER.search(text) and any(len(word) > 19 or (word != "?" and int(word) >> 63) for word in words):
             reader.fail("lengths and strides that fit in 63 bits", reader.end - len(text))
         return lengths(words)
 

@@ -16,7 +16,7 @@ from opgen.runtime.mlir import ir
 from opgen.runtime.text.inbound import Inbound
 from opgen.runtime.text.outbound import Outbound
 from opgen.runtime.text.reader import SyntaxFault, quote
-from opgen.runtime.verifier import Finding, collecting
+from opgen.runtime.verifier import Finding, collecting, skipping
 
 FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 UNNAMED = "-"
@@ -55,7 +55,7 @@ class Module:
             characters = len(translated.line(line).encode()[: column - 1].decode(errors="ignore"))
             return source.place(inbound.original(translated.line_starts[line - 1] + characters))
 
-        with self.reporting(moved, self.type_failures(inbound)):
+        with self.reporting(moved, self.type_failures(inbound)), skipping(inbound.verified):
             self.ir = ir.Module.parse(translated.text)
         if inbound.shifted:
             self.relocate(moved, source.place(max(inbound.shifted)).line)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -26,6 +26,7 @@ class Finding(NamedTuple):
 
 
 FINDINGS: ContextVar[list[Finding] | None] = ContextVar("findings", default=None)
+SKIPPED: ContextVar[Container[str]] = ContextVar("skipped", default=())
 
 
 @contextmanager
@@ -48,9 +49,19 @@ def report(location: ir.Location, message: str) -> None:
     findings.append(Finding(location, message, warning=False))
 
 
+@contextmanager
+def skipping(names: Container[str]) -> Iterator[None]:
+    """Do not verify these ops, as that has been done."""
+    token = SKIPPED.set(names)
+    try:
+        yield
+    finally:
+        SKIPPED.reset(token)
+
+
 def verifier_trait(definition: OpDef) -> type:
     def verify_invariants(op: ir.OpView) -> bool:
-        if not (failures := check(definition, op.operation)):
+        if definition.name in SKIPPED.get() or not (failures := check(definition, op.operation)):
             return True
         found = [
             Finding(

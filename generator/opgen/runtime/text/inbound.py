@@ -26,10 +26,10 @@ from opgen.runtime.text.generic import (
 )
 from opgen.runtime.text.reader import SyntaxFault
 from opgen.runtime.text.translator import Translator
-from opgen.runtime.values import Failure, Parametric, Type
+from opgen.runtime.values import Failure, Parametric, Type, collect
 
 LINE_END = re.compile(r"[ \t]*(?://|\n|$)")
-NEXT_OP = re.compile(r"\n[ \t]*%\w+ = ([\w.]+)")
+NEXT_OP = re.compile(r"\n[ \t]*%\w+ = ([\w.]+)(?: (%\w+(?:, %\w+)*)( .*))?", re.ASCII)
 
 
 class Inbound(Translator):
@@ -38,7 +38,11 @@ class Inbound(Translator):
         self.keep_locations = keep_locations
         self.names: dict[str, str] = {}
         """An alias for each distinct type, since MLIR resolves an alias much faster than it parses a type."""
-        self.plain_types: dict[tuple[type[Type], str], str] = {}
+        self.plain_types: dict[tuple[type[Type], str], tuple[Type, str]] = {}
+        self.tails: dict[tuple[str, int, str], str] = {}
+        """What follows the operands of a plain op, by its name, its commas, and the rest of its line."""
+        self.plain: set[str] = set()
+        self.doubted: set[str] = set()
         self.shifted: list[int] = []
         """The offsets after which an op may have left its column."""
 
@@ -106,6 +110,7 @@ class Inbound(Translator):
 
     def op(self, definition: OpDef, start: int, generic: bool) -> None:
         self.begin()
+        self.doubted.add(definition.name)
         try:
             op = read_generic(self, definition) if generic else read_custom(self, definition)
             if list(map(len, op.operands)) != list(map(len, op.operand_types)):
@@ -127,28 +132,55 @@ class Inbound(Translator):
         )
 
     def plain_ops(self, definition: OpDef, start: int) -> bool:
-        """Translate a run of ops that are written the way they print, with two matches for each in place of a parse."""
-        text, known, first, end = self.text, self.plain_types, start, self.end
-        while definition.plain and (match := definition.matches(text, end)):
-            operands, attributes, *types = match.groups("")
-            keys = zip(definition.classes, types)  # noqa: B905 - the pattern has a group for each port, and strict is slow
-            *inputs, result = [known.get(key) or self.first_sight(*key, start) for key in keys]
-            self.last, self.end = definition, match.end()
-            self.edits.append(
-                (start, self.end, f'"{definition.name}"({operands}){attributes}:({",".join(inputs)})->{result}')
-            )
-            if not (following := NEXT_OP.match(text, self.end)) or following[1] not in OPS:
-                self.shifted += [] if LINE_END.match(text, self.end) else [self.end]
-                return True
-            definition, (start, end) = OPS[following[1]], following.span(1)
-        return start != first
+        """Translate a run of ops that are written the way they print, with a match or two each in place of a parse."""
+        if not self.plain_op(definition, start, self.end):
+            return False
+        text, tails, edits, end = self.text, self.tails, self.edits, self.end
+        while line := NEXT_OP.match(text, end):
+            name, operands, rest = line.groups("")
+            key = name, operands.count(","), rest
+            if tail := tails.get(key):
+                end = line.end()
+                edits.append((line.start(1), end, f'"{name}"({operands}{tail}'))
+            elif name in OPS and (tail := self.plain_op(OPS[name], *line.span(1))):
+                end = self.end
+                if rest and end == line.end() and not self.failures:
+                    tails[key] = tail
+            else:
+                break
+        self.end, self.last = end, None
+        self.shifted += [] if LINE_END.match(text, end) else [end]
+        return True
 
-    def first_sight(self, cls: type[Type], text: str, op_start: int) -> str:
+    def plain_op(self, definition: OpDef, start: int, name_end: int) -> str | None:
+        """Translate one, if it is plain. Returns what follows its operands."""
+        if not (match := definition.plain and definition.matches(self.text, name_end)):
+            return None
+        operands, attributes, *texts = match.groups("")
+        keys = zip(definition.classes, texts)  # noqa: B905 - the pattern has a group for each port, and strict is slow
+        types, aliases = zip(*[self.plain_types.get(key) or self.first_sight(*key, start) for key in keys])  # noqa: B905
+        if definition.name not in self.doubted:
+            is_sound = not (definition.attributes or definition.parents or collect(definition.verify(*types)))
+            (self.plain if is_sound else self.doubted).add(definition.name)
+        tail = f"){attributes}:({','.join(aliases[:-1])})->{aliases[-1]}"
+        self.end = match.end()
+        self.edits.append((start, self.end, f'"{definition.name}"({operands}{tail}'))
+        return tail
+
+    def first_sight(self, cls: type[Type], text: str, op_start: int) -> tuple[Type, str]:
+        """A type, and its alias."""
         self.position, failures = self.text.index(text, op_start), len(self.failures)
-        alias = self.spell(self.type(cls))
+        found = (value := self.type(cls)), self.spell(value)
         if len(self.failures) == failures:
-            self.plain_types[cls, text] = alias
-        return alias
+            self.plain_types[cls, text] = found
+        else:
+            self.doubted.update(OPS)
+        return found
+
+    @property
+    def verified(self) -> set[str]:
+        """The ops that are plain wherever they occur and keep their rules, which therefore need not run again."""
+        return set() if "\\" in self.text else self.plain - self.doubted  # an escape could hide an op's name
 
     def close_region(self, terminator: str, offset: int) -> None:
         if self.last is None or self.last.name != terminator:

@@ -9,11 +9,11 @@ from typing import Any
 from opgen.runtime.definition import OPS, OpDef, OpText
 from opgen.runtime.text.custom import with_defaults, write_custom
 from opgen.runtime.text.generic import Misshapen, read_generic, write_generic
-from opgen.runtime.text.reader import BY_INTERNAL, Reader
+from opgen.runtime.text.reader import BY_INTERNAL
 from opgen.runtime.text.translator import Translator
 from opgen.runtime.values import Parametric, Type
 
-PLAIN_OP = re.compile(r'(?:\n *%\w+ = )?"([\w.]+)"\(([^)]*)\)(( \{[^{}!#"]*\})? : \((![^)]*)\) -> (![^>]*)>)(?![>,])')
+PLAIN_OP = re.compile(r'(\n *%\w+ = )?"([\w.]+)"\(([^)]*)\)((?: \{[^{}!#"]*\})?) : \((![^)]*\) -> ![^>]*)>(?![>,])')
 INDENT = re.compile(" *")
 AFFINE_MAP = re.compile(r"affine_map<.*?\)>")
 TRAILING_LOCATION = re.compile(r" loc\(")
@@ -28,7 +28,7 @@ class Outbound(Translator):
         """MLIR's spelling of each attribute that has another."""
         self.counts: Counter[str] = Counter()
         self.tails: dict[tuple[object, str], str] = {}
-        """What follows the operands of a plain op, by its printer and what follows them in generic form."""
+        """What follows the attributes of a plain op, by its printer and its types in generic form."""
         self.parent: str | None = None
         """The implicit terminator of the region that is being read."""
 
@@ -98,23 +98,24 @@ class Outbound(Translator):
 
     def plain_ops(self, start: int) -> bool:
         """Translate a run of ops with one match each, for as long as their types have been seen before."""
-        first = position = start
-        while (match := PLAIN_OP.match(self.text, position)) and (definition := OPS.get(match[1])) and definition.plain:
-            if not (tail := self.tails.get((definition.print, match[3])) or self.tail(definition, match)):
+        position, pieces, text, tails = start, [], self.text, self.tails
+        while (match := PLAIN_OP.match(text, position)) and (definition := OPS.get(match[2])) and definition.plain:
+            lead, name, operands, attributes, types = match.groups("")
+            if not (tail := tails.get((definition.print, types)) or self.tail(definition, types)):
                 break
-            self.end = position = match.end()
-            self.edits.append((match.start(1) - 1, position, f"{definition.name} {match[2]}{tail}"))
-        return position != first
+            position = match.end()
+            pieces.append(f"{lead}{name} {operands}{attributes}{tail}")
+        if pieces:
+            self.end = position
+            self.edits.append((start, position, "".join(pieces)))
+        return bool(pieces)
 
-    def tail(self, definition: OpDef, match: re.Match[str]) -> str | None:
-        types: list[Any] = [[BY_INTERNAL.get(text + ">")] for text in f"{match[5]}, {match[6]}".split(">, ")]
-        if [None] in types:
+    def tail(self, definition: OpDef, text: str) -> str | None:
+        types: list[Any] = [[BY_INTERNAL.get(each + ">")] for each in text.replace(") -> ", ", ").split(">, ")]
+        if [None] in types or len(types) != len(definition.classes):
             return None
-        attributes: dict[str, str] = {}
-        if match[4]:
-            Reader(match[4], internal=True).attributes(attributes)
-        printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], attributes))
-        return self.tails.setdefault((definition.print, match[3]), printed[2 * len(types) - 3 :])
+        printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], {}))
+        return self.tails.setdefault((definition.print, text), printed[2 * len(types) - 3 :])
 
     def region(self, terminator: str | None = None) -> str:
         outer, self.parent = self.parent, terminator

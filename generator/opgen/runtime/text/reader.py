@@ -13,6 +13,7 @@ STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 OPERAND = r"%[\w$.-]+(?:#\d+)?"
 SPACE = re.compile(r"\s*(?://[^\n]*\s*)*")
 WORD = re.compile(r"[A-Za-z_][\w$.]*")
+WORD_PART = re.compile(r"[\w$.]")
 INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,32}|\d{1,40})")
 TYPE_NAME = re.compile(r"[!#][\w$.]+|[A-Za-z_]\w*")
 ATOM = re.compile(rf"{STRING}|[#!@]?-?[\w$.]+(?:(?<=\d[eE])[-+]\d+)?(?:::@[\w$.]+)*|@{STRING}")
@@ -87,7 +88,7 @@ class Reader:
         if not self.text.startswith(literal, self.position):
             return False
         end = self.position + len(literal)
-        if literal[-1].isalnum() and re.match(r"[\w$.]", self.text[end : end + 1]):
+        if literal[-1].isalnum() and WORD_PART.match(self.text, end):
             return False
         self.advance(end)
         return True
