@@ -237,9 +237,9 @@ def test_damaged_text_never_crashes(seed, data):
 
 def test_one_wrong_op_among_many_that_are_written_alike_is_found():
     good, bad = (f"migraphx.exp %x : {T} -> {result}" for result in (T, "<7xf32, 1>"))
-    generic = f'"migraphx.exp"(%x) : (!migraphx.shaped{T}) -> !migraphx.shaped<7xf32, 1>'
+    generic = f'"migraphx.exp"(%x) : ({T}) -> !migraphx.shaped<7xf32, 1>'
     for wrong in (bad, generic, generic.replace("exp", "\\65xp"), bad.replace(" -> ", "\n->")):
         for at in range(3):
             lines = [f"%{i} = {wrong if i == at else good}" for i in range(3)]
             with pytest.raises(opgen.Error, match=rf":{at + 2}:6: error: 'migraphx.exp' op failed to verify"):
-                opgen.parse("\n".join([f"func.func @f(%x: !migraphx.shaped{T}) {{", *lines, "return\n}"]))
+                opgen.parse("\n".join([f"func.func @f(%x: {T}) {{", *lines, "return\n}"]))

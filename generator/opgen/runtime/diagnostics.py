@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import io
 import re
 from bisect import bisect_right
@@ -36,7 +35,7 @@ class Source:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+        return [0, *map(re.Match.end, re.finditer("\n", self.text))]
 
     def place(self, offset: int, width: int = 1) -> Place:
         line = bisect_right(self.line_starts, offset)
@@ -96,5 +95,7 @@ def error(place: Place | None, message: str, hint: str | None = None) -> Diagnos
 
 
 def suggest(name: str, known: Iterable[str]) -> str | None:
+    import difflib
+
     close = difflib.get_close_matches(name, list(known), n=1)
     return f"did you mean '{close[0]}'?" if close else None

@@ -58,7 +58,7 @@ class Module:
         with self.reporting(moved, self.type_failures(inbound)), skipping(inbound.verified):
             self.ir = ir.Module.parse(translated.text)
         if inbound.shifted:
-            self.relocate(moved, source.place(max(inbound.shifted)).line)
+            self.relocate(moved, source.text.count("\n", 0, max(inbound.shifted)) + 1)
 
     def type_failures(self, inbound: Inbound) -> list[Diagnostic]:
         return [
