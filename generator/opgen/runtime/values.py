@@ -44,7 +44,7 @@ DYNAMIC = Dynamic(-(2**63))
 
 
 def lengths(words: list[str]) -> Ints:
-    return tuple([DYNAMIC if word == "?" else int(word) for word in words])
+    return tuple([DYNAMIC if word == "?" else int(word) for word in words] if "?" in words else map(int, words))
 
 
 class Type(str):
