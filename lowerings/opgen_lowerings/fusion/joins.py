@@ -79,5 +79,6 @@ def with_siblings(plan: Plan) -> Plan:
             if merged := sibling(kernels[i], kernel):
                 kernels[i] = merged
                 break
-        kernels += [] if merged else [kernel]
+        if not merged:
+            kernels.append(kernel)
     return replace(plan, kernels=tuple(kernels))

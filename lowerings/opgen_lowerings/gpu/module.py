@@ -86,7 +86,7 @@ class FunctionWriter:
         own = []
         for launch in candidates[0]:
             name, text = self.launcher(launch)
-            own.append(f"{name.removesuffix(name.rpartition('_')[2]).upper()}{len(self.launchers)}")
+            own.append(f"{name.rpartition('_')[0].upper()}_{len(self.launchers)}")
             self.launchers.append(f"{own[-1]} = {text}")
         if len(candidates) == 1:
             return own

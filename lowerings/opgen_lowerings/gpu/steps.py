@@ -106,6 +106,7 @@ def emitted(draft: Draft, checks: Sequence[Kernel], architecture: Architecture, 
 def candidates(
     kernel: Kernel, checks: Sequence[Kernel], architecture: Architecture, retile: Retile | None
 ) -> list[Candidate]:
+    """The heuristic's first. Sparing the products from checks costs a launch, so it is timed both ways."""
     amount, others = work(kernel), drafts(kernel, architecture)
     first = [(part, retile(part, tiles) if retile else tiles) for part, tiles in next(others)]
     is_long = architecture.is_real and (
@@ -117,7 +118,8 @@ def candidates(
         if checks and uses_warp_groups(*first[0], architecture):
             found.append((first, not spares_products))
         for draft in others:
-            found += [] if any(draft == known for known, _ in found) else [(draft, True)]
+            if all(draft != known for known, _ in found):
+                found.append((draft, True))
     return [emitted(draft, checks, architecture, spares) for draft, spares in found[:MOST_CANDIDATES]]
 
 
