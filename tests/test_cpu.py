@@ -18,7 +18,8 @@ from ir_text import Function
 from opgen.execution.agreement import verify
 from opgen.execution.arrays import address, argument, bits
 from opgen.execution.layout import DTYPES
-from opgen_lowerings.cpu import host, products, recycling, target
+from opgen_lowerings.cpu import host, recycling, target
+from opgen_lowerings.cpu.stage import Stage
 from opgen_lowerings.fusion.numerics import op
 from sized_programs import sized_program
 
@@ -101,16 +102,22 @@ def test_it_compiles_for_avx512(compile_for, tmp_path, work, instruction):
 
 
 @pytest.mark.parametrize("feature", ["vnni", "sdot"])
-@pytest.mark.parametrize("sizes", [(40, 70, 4099), (3, 50, 256)])
+@pytest.mark.parametrize("sizes", [(40, 70, 4099), (3, 50, 260)])
 def test_products_of_four_bytes_with_the_instruction_spelled_out(compile_for, monkeypatch, feature, sizes):
-    def term(words, a, b):
-        def byte(x, i, shift="shrsi"):
+    def spelled_out(body, node, width):
+        def byte(x, i, shift):
             return op(shift, op("shli", x, 8 * i), 24)
 
-        parts = [op("muli", byte(a, i, "shrui" if words.is_offset else "shrsi"), byte(b, i)) for i in range(4)]
-        return op("addi", op("addi", *parts[:2]), op("addi", *parts[2:])) if words.group == 4 else op("muli", a, b)
+        total, a, b = node.args
+        for i in range(4):
+            total = op(
+                "addi",
+                total,
+                op("muli", byte(a, i, "shrui" if "busd" in node.attr[0] else "shrsi"), byte(b, i, "shrsi")),
+            )
+        return body.operand(total, width)
 
-    monkeypatch.setattr(products.Words, "term", term)
+    monkeypatch.setattr(Stage, "intrinsic", spelled_out)
     f, (m, n, k) = Function("f"), sizes
     text = f.text(f.dot(f.arg((m, k), "si8"), f.arg((k, n), "si8", (1, k)), "quant_dot", "si32"))
     kernel = compile_for(HERE._replace(features=frozenset([feature]), threads=1), text)
@@ -289,6 +296,15 @@ def test_a_result_is_recycled_only_after_its_last_view(library):
     place = address(np.asarray(view))
     del view
     assert address(np.asarray(kernel(x))) == place
+
+
+def test_temporaries_share_memory_once_they_are_dead():
+    f = Function("f")
+    x, w = f.arg((512, 16), "f32"), f.arg((16, 16), "f32")
+    for _ in range(6):
+        x = f.op("tanh", f.dot(x, w))
+    assert faults(f.text(x), "cpu") == []
+    assert opgen.compile(f.text(x)).workspace < 3 * 512 * 16 * 4
 
 
 def test_idle_memory_is_bounded():

@@ -57,8 +57,9 @@ def torch_name(dtype: np.dtype[Any]) -> str:
 
 
 def pack(array: Array, axis: int) -> Array:
-    codes = np.moveaxis(bits(array) & 15, axis, 0)
-    return np.moveaxis(codes[::2] | codes[1::2] << 4, 0, axis)
+    pairs: Array = np.ascontiguousarray(bits(array).swapaxes(axis, -1)).view("<u2") & 0x0F0F
+    pairs |= pairs >> 4
+    return pairs.astype(np.uint8).swapaxes(axis, -1)
 
 
 def unpack(array: Array, layout: Layout) -> Array:

@@ -7,6 +7,7 @@ words of integers. The left one is to be broadcast, and vectors are to run along
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 from math import prod
 
 from opgen_lowerings.cpu import windows
@@ -98,17 +99,22 @@ def in_parts(kernel: Kernel, host: Host) -> list[Kernel]:
 
 
 def contiguous(variables: Axis, guides: list[Expr]) -> Axis:
-    """The last of `variables`, as far as an address that runs along them goes on without a jump. All, if none does."""
-    guide = next((x for x in guides if variables and 0 < slope(x, variables[-1]) <= 1), None)
-    steps = [slope(guide, v) for v in variables] if guide else []
-    jumps = [i for i in range(1, len(steps)) if steps[i - 1] != steps[i] * variables[i].extent]
-    inner = variables[max(jumps, default=0) :]
-    return inner if index.volume(inner) >= 2 * SHORT_PERIOD else variables
+    """The last of `variables`, as far as every address that runs along them goes on without a jump."""
+    jumps = [
+        i
+        for guide in guides
+        for i, (outer, inner) in enumerate(pairwise(variables), 1)
+        if 0 < slope(guide, variables[-1]) <= 1 and slope(guide, outer) != slope(guide, inner) * inner.extent
+    ]
+    run = variables[max(jumps, default=0) :]
+    return run if index.volume(run) >= 2 * SHORT_PERIOD else variables
 
 
 def flattened(kernel: Kernel, host: Host) -> Kernel:
     def guides(operand: str) -> list[Expr]:
-        return [kernel.stores[0].offset, *offsets(kernel.operands[operand])[:1]]
+        """Patches are read where they lie, an element at a time, so their jumps do not matter."""
+        x = kernel.operands[operand]
+        return [*(store.offset for store in kernel.stores), *offsets(x)[: 0 if windows.are_patches(x) else 1]]
 
     for operand, name in OWN.items():
         kernel = ordered(kernel, name, guides(operand))

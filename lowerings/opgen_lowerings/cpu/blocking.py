@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from math import lcm
 from typing import NamedTuple
 
+from opgen_lowerings.cpu import windows
 from opgen_lowerings.cpu.costs import INSTRUCTIONS_A_CYCLE, cycles, instructions
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import slope
@@ -13,7 +14,7 @@ from opgen_lowerings.cpu.order import is_dense, runs_along
 from opgen_lowerings.cpu.products import Tile, Words, tile_along, tiles_across, words_for
 from opgen_lowerings.cpu.stage import threads_for
 from opgen_lowerings.cpu.tiling import balanced
-from opgen_lowerings.fusion.index import number, volume
+from opgen_lowerings.fusion.index import number
 from opgen_lowerings.fusion.kernels import Kernel
 from opgen_lowerings.fusion.scalars import is_float
 from opgen_lowerings.gpu.tiling import ceil_div
@@ -70,7 +71,7 @@ class Model:
         self.lines, self.groups = kernel.extent("outer m"), kernel.extent("batch") * kernel.extent("outer n")
 
         is_plain = a.op == "load" and len(a.args) == 1 and not self.words.is_offset
-        are_patches = is_plain and volume(a.vars) > 2 * a.attr.size
+        are_patches = is_plain and windows.are_patches(a)
         turns_a = runs_along(a, m) and not is_dense(a, self.k) and self.rows * self.depth > SMALL and not are_patches
         turns_result = slope(kernel.stores[0].offset, m) == 1 and self.columns > 1
         self.packs_a, self.turns = turns_a or not is_plain, turns_a or turns_result
@@ -82,7 +83,7 @@ class Model:
         if not is_dense(b, self.n):
             self.packing_b += TRANSPOSING if any(runs_along(b, v) for v in kernel.axes["k"]) else GATHERING
         self.jumping = JUMPING * (runs_along(b, self.n) and self.columns * self.depth > host.level2 // 4)
-        self.decoding = (instructions([b]) - 1) / INSTRUCTIONS_A_CYCLE / host.lanes
+        self.decoding = {along_k: instructions([b], self.k if along_k else self.n) for along_k in (False, True)}
         self.ending = cycles((), host, kernel.stores) + TRANSPOSING * turns_result
 
     def blocks(self, tile: Tile, strip: int, strips: int, block: int, part: int, packs_b: bool) -> Blocks:
@@ -92,11 +93,11 @@ class Model:
             not is_dense(self.a, self.k) if tile.along_k else self.is_crowded and block > tile.columns
         )
         each = tile.total(strip, block, depth, self.host) + strip * depth * (self.packing_a if packs_a else REREADING)
+        each *= 1.1 if self.is_crowded and not packs_a and not tile.along_k else 1
         each += strip * block * (self.ending + ACCUMULATING * (parts - 1)) + 20 * parts
         if not packs_b:
-            each += (
-                block * depth * (ceil_div(strip, tile.rows) * self.decoding + self.reading_b / 2) + depth * self.jumping
-            )
+            decoding = max(0, self.decoding[tile.along_k] - 1) / INSTRUCTIONS_A_CYCLE / self.host.lanes
+            each += block * depth * (ceil_div(strip, tile.rows) * decoding + self.reading_b / 2) + depth * self.jumping
         packing = packs_b * depth * (block * self.packing_b + self.jumping)
         threads = threads_for(work := blocks * (down * each + packing), self.host)
         strips = ceil_div(down, ceil_div(down, strips))
@@ -122,17 +123,13 @@ class Model:
 
     def in_place(self) -> Iterator[Blocks]:
         is_thin, is_small = self.rows * self.lines <= THIN, self.columns * self.depth <= SMALL
+        decodes = self.b.op != "load"
         if is_dense(self.b, self.n) and (is_thin or is_small):
             part = balanced(self.depth, max(STREAMS, SMALL // self.columns)).size
-            for tile in tiles_across(self.rows, self.columns, self.host, spare=2 * (self.b.op != "load")):
-                strip, widths = (
-                    self.rows if is_thin else tile.rows,
-                    self.widths(tile, 256, 2 * SMALL // min(self.rows, 8)),
-                )
-                yield from (self.blocks(tile, strip, 1, block, part, False) for block in widths)
+            for tile in tiles_across(self.rows, self.columns, self.host, spare=2 * decodes):
+                for block in self.widths(tile, 256, 2 * SMALL // min(self.rows, 8)):
+                    yield self.blocks(tile, self.rows if is_thin else tile.rows, 1, block, part, False)
         if is_dense(self.b, self.k) and self.k.extent >= self.host.lanes and self.rows <= THIN:
-            tile, part = (
-                tile_along(self.rows, self.columns, self.host, 4 * (self.b.op != "load")),
-                min(self.depth, LONGEST),
-            )
-            yield from (self.blocks(tile, self.rows, 1, block, part, False) for block in self.widths(tile, 0, 512))
+            tile = tile_along(self.rows, self.columns, self.host, spare=4 * decodes)
+            for block in self.widths(tile, 0, 512):
+                yield self.blocks(tile, self.rows, 1, block, min(self.depth, LONGEST), False)

@@ -11,13 +11,15 @@ from opgen_lowerings.fusion.tensors import IndexNodes
 
 INSTRUCTIONS = {
     "exp": 16, "flushed_exp": 12, "log": 26, "tanh": 24, "erf": 36, "powf": 100, "divf": 6, "sqrt": 8, "rsqrt": 14,
-    "decode": 6, "encode": 20, "divsi": 80, "divui": 80, "ipowi": 200, "const": 0, "hole": 0,
+    "decode": 4, "encode": 20, "divsi": 80, "divui": 80, "ipowi": 200, "const": 0, "hole": 0,
 }  # fmt: skip
 INSTRUCTIONS_A_CYCLE, BYTES_A_CYCLE = 2.5, 16
 
 
-def instructions(roots: Iterable[Expr]) -> int:
-    return sum(INSTRUCTIONS.get(node.op, 1) for node in nodes(roots, IndexNodes()))
+def instructions(roots: Iterable[Expr], variable: Expr | None = None) -> int:
+    """With a variable, only those that a loop over it must repeat."""
+    found = nodes(roots, IndexNodes())
+    return sum(INSTRUCTIONS.get(node.op, 1) for node in found if variable is None or variable in node.vars)
 
 
 def cycles(values: Iterable[Expr], host: Host, stores: Iterable[Store] = ()) -> float:

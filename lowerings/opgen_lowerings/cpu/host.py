@@ -16,7 +16,7 @@ from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[impor
 from opgen.runtime.diagnostics import Error, suggest
 
 FEATURES = {
-    "F16C": "f16c", "AVX2": "avx2", "AVX512_SKX": "avx512", "AVX512VNNI": "vnni", "SSE2": "sse2", "ASIMD": "neon",
+    "F16C": "f16c", "AVX2": "avx2", "AVX512BW": "avx512", "AVX512VNNI": "vnni", "SSE2": "sse2", "ASIMD": "neon",
     "ASIMDDP": "sdot",
 }  # fmt: skip
 """From NumPy's names. It reports only what the operating system supports too."""
@@ -45,11 +45,11 @@ class Host(NamedTuple):
 def with_features(features: set[str], threads: int, processor: str = "") -> Host:
     lanes = 16 if "avx512" in features else 8 if "avx2" in features else 4
     registers = 32 if features & {"avx512", "neon"} else 16
-    (second, sharers), (third, _) = cache_size(2, 1 << 19), cache_size(3, 1 << 25)
-    level2, streamed = max(1 << 18, min(second // sharers, 1 << 21)), max(1 << 22, min(third // 4, 1 << 25))
-    return Host(
-        frozenset(features), lanes, registers, level2, streamed if "sse2" in features else math.inf, threads, processor
-    )
+    (second, neighbours), (third, sharers) = cache_size(2, 1 << 19), cache_size(3, 1 << 25)
+    level2 = max(1 << 18, min(second // neighbours, 1 << 21))
+    cached = third * math.ceil(threads / sharers) + level2 * threads
+    streamed = max(1 << 22, cached / 4) if "sse2" in features else math.inf
+    return Host(frozenset(features), lanes, registers, level2, streamed, threads, processor)
 
 
 def this_host() -> Host:

@@ -104,20 +104,31 @@ class Memory(Values):
         type_, mask, masks = vector(in_memory(buffer.type), width), self.operand(guard, width), vector("i1", width)
         zero = self.number(0, in_memory(buffer.type), width)
 
-        def masked(intrinsic: str, pointer: str, pointer_type: str) -> str:
+        def masked(intrinsic: str, pointer: str, pointer_type: str, mask: str) -> str:
             types = f"({pointer_type}, {masks}, {type_}) -> {type_}"
             return self.op(f"llvm.intr.masked.{intrinsic} {pointer}, {mask}, {zero} {{alignment = 1 : i32}} : {types}")
 
+        def gathered() -> str:
+            """Without a masked instruction, LLVM would branch at each lane."""
+            (pointers, own), is_masked = (
+                self.pointers(buffer, offset, width),
+                guard is TRUE or "avx512" in self.host.features,
+            )
+            if not is_masked:
+                zeros = self.pointers(ZEROS, index.number(0), width)[0]
+                pointers = self.op(f"llvm.select {mask}, {pointers}, {zeros} : {masks}, {own}")
+            return masked("gather", pointers, own, mask if is_masked else self.operand(TRUE, width))
+
         if not places:
-            return masked("gather", *self.pointers(buffer, offset, width))
+            return gathered()
         masks_loads = ("avx2" if size_in_bytes(buffer.type) >= 4 else "avx512") in self.host.features
         if masks_loads and places == tuple(range(width)):
-            return masked("load", self.pointer(buffer, common), "!llvm.ptr")
+            return masked("load", self.pointer(buffer, common), "!llvm.ptr", mask)
         result, whole = self.fresh(), self.op(f"vector.reduction <and>, {mask} : {masks} into i1")
         with self.block(f"{result} = scf.if {whole} -> {type_}", "else"):
             self.lines.append(f"scf.yield {self.assembled(buffer, common, places, TRUE)} : {type_}")
         with self.block(""):
-            self.lines.append(f"scf.yield {masked('gather', *self.pointers(buffer, offset, width))} : {type_}")
+            self.lines.append(f"scf.yield {gathered()} : {type_}")
         return result
 
     def assembled(self, buffer: Buffer, common: Expr, places: Sequence[int], guard: Expr) -> str:

@@ -6,6 +6,7 @@ import ctypes
 from collections.abc import Sequence
 
 from opgen.runtime.context import context
+from opgen.runtime.diagnostics import Error
 from opgen.runtime.mlir import PassManager, ir, jit
 
 TO_LLVM = (
@@ -30,6 +31,8 @@ class Native:
         self.engine = jit(module)
         # The engine gives only wrappers, which take an array of pointers to the arguments.
         table = (ctypes.c_size_t * len(functions))()
-        wrapper = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.engine.raw_lookup("addresses"))
+        if not (found := self.engine.raw_lookup("addresses")):
+            raise Error.at(None, "the compiled code needs a function that this machine's C library lacks")
+        wrapper = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(found)
         wrapper(ctypes.pointer(ctypes.pointer(ctypes.pointer(table))))
         self.addresses = dict(zip(functions, table, strict=True))

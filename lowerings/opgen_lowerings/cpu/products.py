@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
+from opgen_lowerings.cpu.folds import fold, fold_along
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import at, lane, power_below, spread
 from opgen_lowerings.cpu.memory import stored, viewed
 from opgen_lowerings.cpu.narrow import HALVES, fits_bf16
 from opgen_lowerings.cpu.stage import Stage
-from opgen_lowerings.cpu.sweeps import fold, fold_along
 from opgen_lowerings.cpu.tiling import Tiles, balanced
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
 from opgen_lowerings.fusion.numerics import op
 from opgen_lowerings.fusion.rewrite import guarded, substitute
-from opgen_lowerings.fusion.scalars import both, const, guard_of, is_float, less, load, make, negated, select
+from opgen_lowerings.fusion.scalars import as_index, both, const, guard_of, is_float, less, load, make, negated, select
 from opgen_lowerings.gpu.tiling import ceil_div
 
 MOST_ROWS = 8
@@ -39,7 +39,7 @@ class Words(NamedTuple):
 
     def term(self, a: Expr, b: Expr) -> Expr:
         if self.group == 4:
-            return Expr("step", "i32", [a, b], (self.instruction, "i32", "i8", "i8"))
+            return Expr("intrinsic", "i32", [const(0, "i32"), a, b], (self.instruction, "i32", "i8", "i8"))
         if self.group == 2:
             return Expr("intrinsic", "i32", [a, b], (self.instruction, "i16", "i16"))
         return op("mulf" if is_float(a.type) else "muli", a, b)
@@ -84,6 +84,17 @@ def as_f32(x: Expr, may_stay_wide: bool) -> Expr:
         if (x.type == "bf16" and fits_bf16(x.args[0])) or (x.attr and may_stay_wide):
             return x.args[0]
     return x if x.type == "f32" else make("extf" if is_float(x.type) else "sitofp", "f32", x)
+
+
+def tabulated(body: Stage, loaded: Expr, variable: Expr, inner: set[Expr]) -> Expr:
+    """A load that takes the part of its address that `variable` decides from a table, unless `inner` decide it too."""
+    own = index.linear(term for term in index.terms_of(loaded.args[0])[0].items() if variable in term[0].vars)
+    if not own.vars or own.vars & inner:
+        return loaded
+    table = body.room("i64", variable)
+    with body.loop(variable):
+        body.write([stored(table, make("index_cast", "i64", own))])
+    return load(loaded.attr, index.linear([(loaded.args[0], 1), (own, -1), (as_index(table), 1)]), guard_of(loaded))
 
 
 class Tile(NamedTuple):

@@ -50,11 +50,10 @@ class Program:
         self.offsets = {check.STATUS.name: 0}
         self.shared, self.scratch, self.threads = APART, 0, 1
         self.constants = [buffer.data for buffer in plan.buffers("constant")]
-        self.stages: list[Stage] = []
+        self.stages: dict[Stage, int] = {}
+        """With the step that each belongs to."""
         steps = [self.step(i, kernel) for i, kernel in enumerate(self.steps)]
-        for buffer in (buffer for stage in self.stages for buffer in stage.parameters):
-            if buffer.role == "temporary" and buffer.name not in self.offsets:
-                self.offsets[buffer.name], self.shared = self.shared, self.shared + padded_size(buffer)
+        self.place_temporaries()
         zeros = f"!llvm.array<{ZEROS.size} x i64>"
         self.text = "\n".join(
             [
@@ -78,6 +77,20 @@ class Program:
     def workspace(self) -> int:
         return self.shared + self.threads * self.scratch
 
+    def place_temporaries(self) -> None:
+        """Each takes the first gap among those that its step, or a later one, still needs."""
+        last = {buffer.name: step for stage, step in self.stages.items() for buffer in stage.parameters}
+        live: list[tuple[int, int, int]] = []
+        for stage, step in self.stages.items():
+            live = [place for place in live if place[2] >= step]
+            for buffer in stage.parameters:
+                if buffer.role == "temporary" and buffer.name not in self.offsets:
+                    start, size = APART, padded_size(buffer)
+                    for first, end, _ in sorted(live):
+                        start = end if first < start + size else start
+                    live.append((start, start + size, last[buffer.name]))
+                    self.offsets[buffer.name], self.shared = start, max(self.shared, start + size)
+
     def step(self, i: int, kernel: Kernel) -> list[str]:
         lines = [
             f"^step{i}:",
@@ -90,7 +103,7 @@ class Program:
         ]
         for part in prepared(kernel, self.host):
             KINDS[part.kind].emit(part, stage := Stage(self.host))
-            lines += self.call(stage)
+            lines += self.call(stage, i)
         if kernel.kind != "check":
             return [*lines, f"cf.br ^step{i + 1}"]
         check.emit_search(kernel, search := Stage(self.host))
@@ -100,14 +113,14 @@ class Program:
             f"%passed{i} = arith.cmpi eq, %flag{i}, %zero : i64",
             f"cf.cond_br %passed{i}, ^step{i + 1}, ^failed{i}",
             f"^failed{i}:",
-            *self.call(search),
+            *self.call(search, i),
             f"%number{i} = arith.constant {i + 1} : i64",
             f"llvm.return %number{i} : i64",
         ]
 
-    def call(self, stage: Stage) -> list[str]:
+    def call(self, stage: Stage, step: int) -> list[str]:
         i, count = len(self.stages), stage.task.extent
-        self.stages.append(stage)
+        self.stages[stage] = step
         self.threads = max(self.threads, stage.threads)
         self.scratch = max(self.scratch, sum(padded_size(x) for x in stage.parameters if x.role == "scratch"))
         lines = [f"%count{i} = arith.constant {count} : i64"]

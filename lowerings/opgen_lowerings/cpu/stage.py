@@ -11,6 +11,7 @@ from opgen_lowerings.cpu.values import type_of, vector
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import WIDTHS, Buffer, Expr
 from opgen_lowerings.fusion.scalars import load
+from opgen_lowerings.gpu.tiling import ceil_div
 
 LEAST_CYCLES_FOR_A_THREAD, LEAST_CYCLES_FOR_A_TASK, TASKS_FOR_A_THREAD = 40_000, 8_000, 16
 
@@ -44,8 +45,8 @@ class Stage(Memory):
         return Buffer(f"{role}{self.fresh()[2:]}", type_, size, role)
 
     def room(self, type_: str, *variables: Expr) -> Expr:
-        """A load from new scratch memory that has a place for each value of `variables`."""
-        return load(self.scratch(type_, index.volume(variables)), index.together(variables))
+        """A load from new scratch memory that has a place for each value of `variables`, in whole vectors."""
+        return load(self.scratch(type_, ceil_div(index.volume(variables), 64) * 64), index.together(variables))
 
     def node(self, node: Expr) -> str:
         width = lane_of(node).extent

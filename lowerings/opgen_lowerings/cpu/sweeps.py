@@ -1,4 +1,4 @@
-"""The two loops that every schedule is made of: `sweep` evaluates stores over a box, and `fold` combines terms."""
+"""Loops that evaluate stores over a box, in vectors: maps, the packing of operands, and epilogues."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from itertools import product
 from math import inf, lcm
 
 from opgen_lowerings.cpu.costs import instructions
-from opgen_lowerings.cpu.functions import fma
 from opgen_lowerings.cpu.host import Host
-from opgen_lowerings.cpu.lanes import SHORT_PERIOD, at, lane, lane_of, parted, power_below, slope, spread
+from opgen_lowerings.cpu.lanes import SHORT_PERIOD, at, lane, lane_of, parted, power_below, slope
 from opgen_lowerings.cpu.memory import LINE
 from opgen_lowerings.cpu.order import data_loads, is_dense, ordered
 from opgen_lowerings.cpu.stage import Stage
@@ -20,13 +19,15 @@ from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer, Expr, loads, nodes, size_in_bytes
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import substitute
-from opgen_lowerings.fusion.scalars import identity, load, make, nonneg, select
+from opgen_lowerings.fusion.scalars import load
 from opgen_lowerings.fusion.tensors import IndexNodes
 from opgen_lowerings.gpu.tiling import ceil_div
 
-PREFETCHED_BYTES, FEW_INSTRUCTIONS = 4096, 6
-LINES_AHEAD = 4
-LONG_ROW = 16
+PREFETCHED_BYTES, LINES_AHEAD = 4096, 4
+"""How far ahead gathered rows are prefetched, and each line that a transpose reads."""
+FEW_INSTRUCTIONS = 6
+"""The loops of a transpose that has no more to do than this are unrolled, which keeps its squares in registers."""
+LONG_ROW = 256
 """Lines. Shorter rows that do not start on a line are not worth streaming."""
 
 
@@ -95,6 +96,7 @@ def in_squares(body: Stage, kernel: Kernel, other: Expr, parts: list[Expr]) -> N
     *outer, last = (v for v in kernel.axes["rows"] if v is not other)
     side = power_below(min(body.host.lanes, last.extent, other.extent))
     width = max(side, min(LINE // size_in_bytes(kernel.stores[0].buffer.type), power_below(last.extent)))
+    width = width if last.extent % width == 0 or last.extent > 4 * width else side
     down, across = Tiles(other.extent, side), Tiles(last.extent, width)
     row, column, line, source = map(body.variable, (down.number, across.number, side, width))
     squares = [body.scratch(x.type, width * side, "stack") for x in parts]
@@ -130,6 +132,8 @@ def gathered_ahead(values: Sequence[Expr], variables: Axis) -> list[Expr]:
         distance = ceil_div(PREFETCHED_BYTES, max(LINE, last.extent * size))
         if slope(offset, row) == inf and 0 < slope(offset, last) <= 1 and distance < row.extent:
             found.append(at(node, {row: later(row, distance)}))
+            if last.extent * size <= 4 * LINE:  # it may end in a line in which no vector starts
+                found.append(at(found[-1], {last: index.number(last.high)}))
         picks = [atom for atom in index.terms_of(offset)[0] if atom.op == "clamp" and atom.vars == {last}]
         if picks and 0 < slope(offset, row) < inf and (step := ceil_div(picks[0].extent, last.extent)) * size <= LINE:
             found.append(load(node.attr, at(offset, {row: index.add(row, 1), picks[0]: index.linear([(last, step)])})))
@@ -142,23 +146,11 @@ def sweep(body: Stage, stores: Sequence[Store], variables: Axis, ahead: Sequence
         return
     kernel = Kernel("map", {"rows": axis(*variables)}, tuple(stores), {str(i): x for i, x in enumerate(ahead)})
     kernel = ordered(kernel, "rows", [store.offset for store in stores])
-    variables, values, first = kernel.axes["rows"], [store.value for store in kernel.stores], kernel.stores[0]
+    variables, values = kernel.axes["rows"], [store.value for store in kernel.stores]
     if found := crossing(values, variables):
         in_squares(body, kernel, *found)
         return
-    last, width, each = (
-        (index.number(0), *variables)[-1],
-        sweep_width(kernel, body.host),
-        LINE // size_in_bytes(first.buffer.type),
-    )
-    streams, aligned = may_stream(first, last, body.host) and last.extent >= each, None
-    if streams:
-        width = max(width, each)
-        starts = at(first.offset, {last: Tiles(last.extent, width).at(body.variable(last.extent), lane(width))})
-        if not fills_lines(starts, first.buffer):
-            divides = any(node.op in ("div", "mod") and last in node.vars for node in nodes(values))
-            streams = last.extent >= LONG_ROW * each and not divides
-            aligned = first if streams else None
+    width, streams, aligned = streaming(body, kernel, sweep_width(kernel, body.host))
     ahead = [*kernel.operands.values(), *gathered_ahead(values, variables)]
     with vectors(body, variables, width, aligned) as position:
         for node in substitute(ahead, position):
@@ -167,6 +159,20 @@ def sweep(body: Stage, stores: Sequence[Store], variables: Axis, ahead: Sequence
         if streams:
             body.stream(placed[0])
         body.write(placed[streams:])
+
+
+def streaming(body: Stage, kernel: Kernel, width: int) -> tuple[int, bool, Store | None]:
+    """A width, whether to stream the first store, and that store if the loop must first find the start of a line.
+    Streamed lines that ordinary stores also touch are very slow, so the ends of a row must be rare or aligned."""
+    first, last = kernel.stores[0], (index.number(0), *kernel.axes["rows"])[-1]
+    if not may_stream(first, last, body.host) or last.extent < (each := LINE // size_in_bytes(first.buffer.type)):
+        return width, False, None
+    whole = max(width, each)
+    vector = Tiles(last.extent, whole).at(body.variable(last.extent), lane(whole))
+    if fills_lines(at(first.offset, {last: vector}), first.buffer):
+        return whole, True, None
+    divides = any(node.op in ("div", "mod") and last in node.vars for node in nodes(kernel.roots))
+    return (whole, True, first) if last.extent >= LONG_ROW * each and not divides else (width, False, None)
 
 
 def sweep_width(kernel: Kernel, host: Host) -> int:
@@ -179,71 +185,3 @@ def sweep_width(kernel: Kernel, host: Host) -> int:
         if all(slope(node.args[0], outer[-1]) < inf for node in loads(values)):
             return lcm(last.extent, host.lanes)
     return width if all(is_dense(x, last) for x in values) else min(width, host.lanes)
-
-
-def neutral(function: str, type_: str) -> Expr:
-    """`greater` is a maximum that may lose NaN."""
-    return identity("maximumf" if function == "greater" else function, type_)
-
-
-def combined(function: str, total: Expr, term: Expr) -> Expr:
-    if function == "addf" and term.op == "mulf":
-        return fma(term.args[0], term.args[1], total)
-    if term.op == "step":
-        return Expr("intrinsic", term.type, [total, *term.args], term.attr)
-    return make(function, term.type, total, term)
-
-
-def fold(
-    body: Stage,
-    function: str,
-    terms: Sequence[Expr],
-    spans: Sequence[Span],
-    stores: Sequence[Store] = (),
-    ahead: Sequence[Expr] = (),
-    initial: Sequence[Expr] = (),
-) -> list[Expr]:
-    """Combine each of `terms` over some loops, lane by lane. `stores` are done along the way, and the loads `ahead` are
-    prefetched, each in the outermost loop that it can be."""
-    own = lane_of(*terms, *initial)
-
-    def over(depth: int, totals: list[Expr]) -> list[Expr]:
-        inner = {span.variable for span in spans[depth:]}
-        for node in ahead:
-            if not node.vars & inner and (depth == 0 or spans[depth - 1].variable in node.vars):
-                body.prefetch(node)
-        if depth < len(spans):
-            return body.carry(spans[depth], totals, own, lambda so_far: over(depth + 1, so_far))
-        totals = [body.computed(combined(function, *pair)) for pair in zip(totals, terms, strict=True)]
-        body.write(stores)
-        return totals
-
-    return over(0, list(initial) or [neutral(function, term.type) for term in terms])
-
-
-def fold_along(
-    body: Stage,
-    function: str,
-    terms: Sequence[Expr],
-    spans: Sequence[Span],
-    width: int,
-    stores: Sequence[Store] = (),
-    ahead: Sequence[Expr] = (),
-) -> list[Expr]:
-    """As `fold`, in vectors along the last loop, which must be whole. The lanes are left to be combined."""
-    if width == 1:
-        return fold(body, function, terms, spans, stores, ahead)
-    *outer, last = spans
-    extent = last.variable.extent
-    step = body.variable(extent // width)
-    kernel = Kernel("map", {}, tuple(stores), {str(i): x for i, x in enumerate([*terms, *ahead])})
-    pieces = [(index.together([step, lane(width)]), [Span(step)], 0)]
-    pieces += [(index.add(lane(width), extent - width), [], -extent % width)] * bool(extent % width)
-    totals: list[Expr] = []
-    for position, loop, repeated in pieces:
-        piece = kernel.substituted({last.variable: position})
-        roots, is_new = list(piece.operands.values()), nonneg(index.add(lane(width), -repeated))
-        own = [select(is_new, x, neutral(function, x.type)) for x in roots[: len(terms)]]
-        own = [spread(x, width) for x in own]
-        totals = fold(body, function, own, [*outer, *loop], piece.stores, roots[len(terms) :], totals)
-    return totals

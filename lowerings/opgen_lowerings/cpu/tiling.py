@@ -16,6 +16,8 @@ from opgen_lowerings.fusion.scalars import clamp, make
 from opgen_lowerings.gpu.splitting import MOST_PARTS, part_length
 from opgen_lowerings.gpu.tiling import ceil_div
 
+GRANULE = 64
+"""Elements. Any vector divides a tile that is a multiple of this."""
 LEAST_PART = 256
 
 

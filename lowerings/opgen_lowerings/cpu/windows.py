@@ -56,3 +56,8 @@ def stored(name: str, image: Expr, order: Axis, places: dict[Expr, Expr]) -> tup
         shape[-1] += 16
     buffer, patches = Buffer(name, image.type, prod(shape)), index.flatten([places.get(v, v) for v in order], shape)
     return Kernel("map", {"rows": order}, (Store(buffer, index.flatten(order, shape), image),)), load(buffer, patches)
+
+
+def are_patches(x: Expr) -> bool:
+    """Whether `x` is a plain view that reads its elements several times over."""
+    return x.op == "load" and len(x.args) == 1 and index.volume(x.vars) > 2 * x.attr.size

@@ -10,14 +10,15 @@ from __future__ import annotations
 from dataclasses import replace
 from math import inf
 
+from opgen_lowerings.cpu.folds import fold, fold_along
 from opgen_lowerings.cpu.functions import compared, fma
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import at, lane, power_below, slope
 from opgen_lowerings.cpu.memory import stored
 from opgen_lowerings.cpu.order import data_loads, is_dense, offsets, plain, runs_along
-from opgen_lowerings.cpu.products import Tile, as_f32, multiply_all, tile_along, tiles_across
+from opgen_lowerings.cpu.products import Tile, as_f32, multiply_all, tabulated, tile_along, tiles_across
 from opgen_lowerings.cpu.stage import Stage, threads_for
-from opgen_lowerings.cpu.sweeps import fold, fold_along, sweep
+from opgen_lowerings.cpu.sweeps import sweep
 from opgen_lowerings.cpu.tiling import Tiles, balanced, later, limited, parts_of
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
@@ -26,7 +27,7 @@ from opgen_lowerings.fusion.expr import Expr, loads, nodes
 from opgen_lowerings.fusion.kernels import Axis, Kernel, axis
 from opgen_lowerings.fusion.numerics import choose, op
 from opgen_lowerings.fusion.rewrite import substitute
-from opgen_lowerings.fusion.scalars import TRUE, both, clamp, const, guard_of, hole, less, load, make, negated, select
+from opgen_lowerings.fusion.scalars import TRUE, both, clamp, const, hole, less, make, negated, select
 from opgen_lowerings.gpu.kernels.attention import limits
 from opgen_lowerings.gpu.splitting import folded, split_attention
 from opgen_lowerings.gpu.tiling import ceil_div
@@ -220,7 +221,10 @@ class ManyQueries(Task):
         multiply_all(self.body, self.tile(self.key), (k, self.packed), spans, self.weights)
 
     def softmax(self, seen: Span) -> None:
-        self.update_weights(self.masked(self.query), lane(self.query.extent), seen, 1)
+        """LLVM takes a vector apart between the turns of a loop, unless its width is a power of two."""
+        score, width = self.masked(self.query), self.query.extent & -self.query.extent
+        with self.body.loop(part := self.body.variable(self.query.extent // width)):
+            self.update_weights(score, index.together([part, lane(width)]), seen, 1)
 
     def weigh_values(self, v: Expr, seen: Span) -> None:
         spans = Span(self.n), Span(self.query), seen
@@ -234,30 +238,20 @@ class FewQueries(Task):
             total_cycles(kernel, body.host), body.host
         )
         super().__init__(kernel, body, Tiles(m, m), m, FEW_KEYS, heads if are_enough else ())
+        self.ahead: dict[Expr, list[Expr]] = {}
+        """What to prefetch while reading the keys, and the values."""
 
     def start_block(self) -> tuple[Expr, Expr]:
-        """Where each key's data lies is worked out once, if that takes more than a sum: for the next block too."""
-        found, self.ahead = [], {}
-        for x in (self.k, self.v):
-            following = [
-                at(node, {self.block: later(self.block, 1)}) for node in data_loads([x])[:1] if self.block.vars
-            ]
-            found.append(self.tabulated(x))
-            self.ahead[found[-1]] = list(map(self.tabulated, following))
-        return found[0], found[1]
+        k, v = map(self.looked_up, (self.k, self.v))
+        for own, x in ((k, self.k), (v, self.v)):
+            following = [at(node, {self.block: later(self.block, 1)}) for node in data_loads([x])[:1]]
+            self.ahead[own] = list(map(self.looked_up, following)) if self.block.vars else []
+        return k, v
 
-    def tabulated(self, x: Expr) -> Expr:
-        changes = {}
-        for node in data_loads([x]):
-            terms = index.terms_of(node.args[0])[0].items()
-            own = index.linear((atom, scale) for atom, scale in terms if self.key in atom.vars)
-            if loads([own]) and not own.vars & {self.panel, self.n, self.depth}:
-                table = self.body.room("i64", self.key)
-                with self.body.loop(self.key):
-                    self.body.write([stored(table, as_integer(own))])
-                offset = index.linear([(node.args[0], 1), (own, -1), (clamp(table, -(2**63), 2**63 - 1), 1)])
-                changes[node] = load(node.attr, offset, guard_of(node))
-        return at(x, changes)
+    def looked_up(self, x: Expr) -> Expr:
+        """If an index says where each key's data lies, that is worked out once for a block."""
+        indexed = [node for node in data_loads([x]) if loads(node.args[:1])]
+        return at(x, {node: tabulated(self.body, node, self.key, {self.panel, self.n, self.depth}) for node in indexed})
 
     def room(self, *outer: Expr, inner: Expr | None = None) -> Expr:
         return self.body.room("f32", *outer, self.query, *filter(None, [inner]))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from opgen_lowerings.cpu.costs import cycles
+from opgen_lowerings.cpu.folds import fold_along
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import power_below
 from opgen_lowerings.cpu.order import offsets, ordered, plain
 from opgen_lowerings.cpu.stage import Stage, tasks_for
-from opgen_lowerings.cpu.sweeps import fold_along
-from opgen_lowerings.cpu.tiling import Box, filled
+from opgen_lowerings.cpu.tiling import GRANULE, Box, filled
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer
@@ -28,9 +28,8 @@ def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
 def emit(kernel: Kernel, body: Stage) -> None:
     kernel = ordered(kernel, "rows", offsets(*kernel.roots))
     total = kernel.extent("rows") * cycles(kernel.roots, body.host)
-    box = Box(
-        body, kernel.axes["rows"], filled(kernel.axes["rows"], kernel.extent("rows") // tasks_for(total, body.host), 64)
-    )
+    rows = kernel.axes["rows"]
+    box = Box(body, rows, filled(rows, kernel.extent("rows") // tasks_for(total, body.host), GRANULE))
     [task] = body.tasks(total, box.number)
     fails = make("extui", "i32", negated(kernel.substituted(box.at(task)).operands["holds"]))
     width = min(body.host.lanes, power_below(box.local[-1].extent)) if box.local else 1

@@ -16,14 +16,15 @@ from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import SHORT_PERIOD, at
 from opgen_lowerings.cpu.memory import LINE, stored
 from opgen_lowerings.cpu.order import data_loads, is_dense, runs_along
-from opgen_lowerings.cpu.products import OFFSETS, multiply
+from opgen_lowerings.cpu.products import OFFSETS, multiply, tabulated
 from opgen_lowerings.cpu.stage import Stage
 from opgen_lowerings.cpu.sweeps import sweep
 from opgen_lowerings.cpu.tiling import Box, Tiles, filled, later, portion
 from opgen_lowerings.cpu.values import Span
+from opgen_lowerings.cpu.windows import are_patches
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
-from opgen_lowerings.fusion.kernels import Kernel, Store, axis
+from opgen_lowerings.fusion.kernels import Kernel, axis
 from opgen_lowerings.fusion.numerics import op
 from opgen_lowerings.fusion.scalars import TRUE, both, const, hole, is_float, less, load, negated, select
 from opgen_lowerings.gpu.tiling import ceil_div
@@ -77,11 +78,15 @@ class Task:
             b = self.panels() if self.blocks.packs_b else self.b
             with body.loop(portion(self.strip, self.share, self.blocks.strips)):
                 a = self.packed_strip() if self.blocks.packs_a else self.a
+                if (
+                    are_patches(self.kernel.operands["a"]) and not self.blocks.packs_a
+                ):  # if LLVM saw that rows share elements, it would spill the sums to keep those
+                    a = tabulated(body, a, self.row, set(self.depth.local))
                 with body.loop(self.panel), body.loop(self.step):
                     self.tile(at(a, {self.row: self.in_strip}), b)
                 if self.part.vars:
                     with body.when(negated(is_last)):
-                        sweep(body, [Store(self.earlier, self.kept, self.total)], axis(self.row, self.column))
+                        self.keep()
                 with body.when(is_last):
                     self.finish()
 
@@ -146,21 +151,26 @@ class Task:
         sums = at(self.sums, {self.row: self.in_strip, self.column: self.in_block})
         multiply(self.body, self.blocks.tile, (a, b), (self.i, self.j), spans, sums, self.words, ahead)
 
-    @property
-    def kept(self) -> Expr:
-        """Where a strip's sums over the earlier parts are."""
-        return index.add(self.sums.args[0], index.mod(self.strip, self.blocks.strips), self.sums.attr.size)
+    def earlier_at(self, place: Expr) -> Expr:
+        """A strip's sums over the earlier parts."""
+        offset = index.add(place, index.mod(self.strip, self.blocks.strips), self.sums.attr.size)
+        return load(self.earlier, offset, negated(less(self.part, 1)))
 
-    @property
-    def total(self) -> Expr:
-        value = op("subi", self.sums, self.excess) if self.words.is_offset else self.sums
-        earlier = load(self.earlier, self.kept, negated(less(self.part, 1)))
-        return op("addf" if is_float(self.type) else "addi", value, earlier) if self.part.vars else value
+    def total(self, place: Expr) -> Expr:
+        value = load(self.sums.attr, place)
+        value = op("subi", value, self.excess) if self.words.is_offset else value
+        return op("addf" if is_float(self.type) else "addi", value, self.earlier_at(place)) if self.part.vars else value
+
+    def keep(self) -> None:
+        """If the columns need not be told apart, this takes the sums as one run, which whole vectors divide."""
+        variables = axis(self.row, self.column) if self.words.is_offset else (self.body.variable(self.sums.attr.size),)
+        place = index.together(variables)
+        sweep(self.body, [stored(self.earlier_at(place), self.total(place))], variables)
 
     def finish(self) -> None:
         product = hole("product", self.type)
         kernel = self.kernel.substituted(dict.fromkeys(self.kernel.holes("product"), product))
         kernel = kernel.substituted(
-            {old: new for old, new in self.position.items() if old.vars} | {product: self.total}
+            {old: new for old, new in self.position.items() if old.vars} | {product: self.total(self.sums.args[0])}
         )
         sweep(self.body, kernel.stores, axis(self.row, self.column))

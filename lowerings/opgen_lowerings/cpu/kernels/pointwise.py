@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from opgen_lowerings.cpu.costs import cycles
 from opgen_lowerings.cpu.host import Host
+from opgen_lowerings.cpu.lanes import at
+from opgen_lowerings.cpu.memory import LINE
 from opgen_lowerings.cpu.order import ordered, plain
 from opgen_lowerings.cpu.stage import Stage, tasks_for
 from opgen_lowerings.cpu.sweeps import crossing, sweep
-from opgen_lowerings.cpu.tiling import Box, balanced, filled, portion
+from opgen_lowerings.cpu.tiling import GRANULE, Box, Tiles, balanced, filled, later, portion
+from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.kernels import Kernel
+from opgen_lowerings.fusion.scalars import load
+from opgen_lowerings.gpu.tiling import ceil_div
 
-GRANULE = 64
-LONGEST = 4096
-TRANSPOSED_BLOCK = 128
-"""Along each side. Every line of such a block is still in the cache when its other half is needed."""
+BLOCK_WIDTH, BLOCK_HEIGHT = 128, 4096
+"""Of a transpose. It reads this many streams at a time, whose lines stay in the cache until they are used up."""
+COMPETING_CYCLES, COMPETING_AHEAD = 4, 32
 
 
 def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
@@ -23,31 +27,34 @@ def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
 
 
 def emit(kernel: Kernel, body: Stage) -> None:
-    if any(store.keeps_maximum for store in kernel.stores):
-        return compete(kernel, body)
-    rows, total = kernel.axes["rows"], kernel.extent("rows") * cycles((), body.host, kernel.stores)
-    share = kernel.extent("rows") // tasks_for(total, body.host)
-    tiles = filled(rows, share, GRANULE)
-    if found := crossing([store.value for store in kernel.stores], rows):
-        last = balanced(rows[-1].extent, TRANSPOSED_BLOCK, GRANULE)
-        other = balanced(found[0].extent, min(LONGEST, share // last.size), GRANULE)
-        rest = [v for v in rows[:-1] if v is not found[0]]
-        sizes = dict(zip(rest, filled(tuple(rest), share // last.size // other.size), strict=True))
-        tiles = [(sizes | {rows[-1]: last, found[0]: other})[v] for v in rows]
-    box = Box(body, rows, tiles)
+    if kernel.stores[0].keeps_maximum:
+        compete(kernel, body)
+        return
+    total = kernel.extent("rows") * cycles((), body.host, kernel.stores)
+    box = Box(body, kernel.axes["rows"], tiles_for(kernel, kernel.extent("rows") // tasks_for(total, body.host)))
     [task] = body.tasks(total, box.number)
-    return sweep(body, kernel.substituted(box.at(task)).stores, box.local)
+    sweep(body, kernel.substituted(box.at(task)).stores, box.local)
+
+
+def tiles_for(kernel: Kernel, volume: int) -> list[Tiles]:
+    rows = kernel.axes["rows"]
+    if not (found := crossing([store.value for store in kernel.stores], rows)):
+        return filled(rows, volume, GRANULE)
+    across = balanced(rows[-1].extent, BLOCK_WIDTH, GRANULE)
+    down = balanced(found[0].extent, min(BLOCK_HEIGHT, volume // across.size), GRANULE)
+    rest = tuple(v for v in rows[:-1] if v is not found[0])
+    tiles = dict(zip(rest, filled(rest, volume // across.size // down.size), strict=True))
+    return [(tiles | {rows[-1]: across, found[0]: down})[v] for v in rows]
 
 
 def compete(kernel: Kernel, body: Stage) -> None:
-    """Stores that may meet are left to one thread: tasks divide only the variables that no index hides."""
-    rows, apart = kernel.axes["rows"], index.terms_of(kernel.stores[0].offset)[0]
-    own = tuple(v for v in rows if v in apart)
-    total = 3.0 * kernel.extent("rows")
-    spans = {}
-    if own:
-        size = max(GRANULE // 4, -(-own[0].extent // tasks_for(total, body.host)))
-        [task] = body.tasks(total, -(-own[0].extent // size))
-        spans[own[0]] = portion(own[0], task, size)
-    with body.loops(*(spans.get(variable, variable) for variable in rows)):
-        body.write(kernel.stores)
+    """Stores that may meet are left to one thread: tasks divide only a variable that no index hides."""
+    rows, [store] = kernel.axes["rows"], kernel.stores
+    spans, total = list(map(Span, rows)), COMPETING_CYCLES * kernel.extent("rows")
+    if own := next((v for v in rows if v in index.terms_of(store.offset)[0]), None):
+        size = max(LINE // 4 if own is rows[-1] else 1, ceil_div(own.extent, tasks_for(total, body.host)))
+        [task] = body.tasks(total, ceil_div(own.extent, size))
+        spans[rows.index(own)] = portion(own, task, size)
+    with body.loops(*spans):
+        body.prefetch(at(load(store.buffer, store.offset), {v: later(v, COMPETING_AHEAD) for v in rows[-1:]}))
+        body.write([store])

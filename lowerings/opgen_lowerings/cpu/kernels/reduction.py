@@ -10,12 +10,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from opgen_lowerings.cpu.costs import cycles, instructions
+from opgen_lowerings.cpu.folds import fold, fold_along
 from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import SHORT_PERIOD, lane, slope
 from opgen_lowerings.cpu.order import data_loads, offsets, ordered, plain
 from opgen_lowerings.cpu.stage import Stage, tasks_for, threads_for
-from opgen_lowerings.cpu.sweeps import fold, fold_along, sweep, vectors, width_for
-from opgen_lowerings.cpu.tiling import Box, Tiles, balanced, filled, later
+from opgen_lowerings.cpu.sweeps import sweep, vectors, width_for
+from opgen_lowerings.cpu.tiling import GRANULE, Box, Tiles, balanced, filled, later
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer, Expr, nodes
@@ -75,7 +76,7 @@ def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
 def in_parts(kernel: Kernel, count: int) -> list[Kernel]:
     """For too few rows to share out: one kernel reduces parts of the columns, and another joins those."""
     rows, (first, *rest) = kernel.axes["rows"], kernel.axes["columns"]
-    tiles = balanced(first.extent, ceil_div(first.extent, count), 1 if rest else 64)
+    tiles = balanced(first.extent, ceil_div(first.extent, count), 1 if rest else GRANULE)
     part, within = index.var("part", tiles.number), index.var("within", tiles.size)
     if tiles.number == 1:
         return [kernel]
@@ -137,7 +138,7 @@ def along(kernel: Kernel, body: Stage) -> None:
 
 
 def of_row(body: Stage, node: Expr, columns: Axis, kept: list[Store]) -> Expr:
-    parts = Stretches(body, node, columns, STRETCH, 64)
+    parts = Stretches(body, node, columns, STRETCH, GRANULE)
     width = width_for([parts.term], parts.spans[-1].variable.extent, body.host) if parts.spans else 1
     stores = Kernel("map", {}, tuple(kept)).substituted(parts.position).stores
 
@@ -152,13 +153,17 @@ def of_row(body: Stage, node: Expr, columns: Axis, kept: list[Store]) -> Expr:
 def across(kernel: Kernel, body: Stage) -> None:
     rows, columns, total = kernel.axes["rows"], kernel.axes["columns"], total_cycles(kernel, body.host)
     volume = min(BLOCK, max(BLOCK // 8, kernel.extent("rows") // tasks_for(total, body.host)))
-    box = Box(body, rows, filled(rows, volume, 64))
+    box = Box(body, rows, filled(rows, volume, GRANULE))
     [task] = body.tasks(total, box.number)
     kernel = kernel.substituted(box.at(task))
     while found := reductions(kernel):
         kernel = kernel.substituted({found[0]: of_block(body, found[0], box.local, columns)})
     sweep(body, [store for store in kernel.stores if not is_wide(store, kernel)], box.local)
     sweep(body, [store for store in kernel.stores if is_wide(store, kernel)], (*columns, *box.local))
+
+
+def written_out(span: Span) -> Span:
+    return span._replace(unroll=span.variable.extent) if span.variable.extent <= STREAMS else span
 
 
 def of_block(body: Stage, node: Expr, rows: Axis, columns: Axis) -> Expr:
@@ -172,10 +177,7 @@ def of_block(body: Stage, node: Expr, rows: Axis, columns: Axis) -> Expr:
 
     earlier, is_later = place(index.add(parts.counter, 1)), nonneg(index.add(parts.counter, -1))
     so_far = select(is_later, load(totals, earlier), identity(node.attr, parts.type))
-    spans = [
-        Span(x.variable, unroll=x.variable.extent if x.variable.extent <= STREAMS and i < 2 else 1)
-        for i, x in enumerate(parts.spans[::-1])
-    ][::-1]
+    spans = [*parts.spans[:-2], *map(written_out, parts.spans[-2:])]
     with body.loop(parts.counter), vectors(body, rows, width) as position:
         term, so_far, offset = substitute([parts.term, so_far, place(parts.counter)], position)
         [part] = fold(body, node.attr, [term], spans)
