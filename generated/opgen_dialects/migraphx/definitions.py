@@ -90,7 +90,7 @@ DEFINITIONS: dict[str, OpDef] = {
         results=Ports("result", Port("result", Shaped), Port("lse", Shaped, "optional")),
         attributes=(
             Attribute("softmaxType", kinds.TYPE, required=False),
-            Attribute("features", ATTENTION_FEATURES_ENUM, required=False, default=ATTENTION_FEATURES_ENUM.unspell("0 : i32")),
+            Attribute("features", ATTENTION_FEATURES_ENUM, required=False, default=()),
             Attribute("splitKV", kinds.I32, required=False),
             Attribute("slidingWindowSize", kinds.I32, required=False),
         ),
@@ -701,7 +701,7 @@ DEFINITIONS: dict[str, OpDef] = {
         operands=Ports("operand", Port("input", Shaped)),
         results=Ports("result", Port("output", Shaped)),
         attributes=(
-            Attribute("axes", kinds.INTS, required=False, default=kinds.INTS.unspell("[]")),
+            Attribute("axes", kinds.INTS, required=False, default=()),
         ),
         traits=frozenset(["Pure", "ViewLike", "AllElementTypesMatch"]),
         native=("pure",),

@@ -15,7 +15,6 @@ from opgen.emit.skeletons import method
 from opgen.emit.syntax import Syntax
 from opgen.emit.verifier import returning, verifier_body
 from opgen.rules.expressions import Code
-from opgen.rules.sorts import STR
 from opgen.rules.subject import OpSubject
 from opgen.rules.witnesses import Evidence
 from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, camel
@@ -130,11 +129,7 @@ class Package:
         def attribute(attribute: Attribute) -> str:
             default = defaults.get(attribute.id)
             extra = ", required=False" * (not attribute.required)
-            if isinstance(default, int) or (default is not None and attribute.value == STR):
-                extra += f", default={python.literal(default)}"
-            elif default is not None:
-                text = eval(attribute.kind, self.namespace).spell(default)
-                extra += f", default={attribute.kind}.unspell({python.literal(text)})"
+            extra += f", default={python.literal(default)}" * (default is not None)
             if default is not None and attribute.default is not None:
                 extra += (
                     ', shown="always"'

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import copy_context
 from pathlib import Path
 
 from opgen.emit import availability, docs, suites
@@ -16,6 +17,7 @@ from opgen.rules.subject import OpSubject, TypeSubject
 from opgen.rules.witnesses import Evidence, Search
 from opgen.runtime.diagnostics import Error
 from opgen.runtime.files import staged
+from opgen.runtime.text import reader
 from opgen.spec import schema
 from opgen.spec.model import Dialect
 from opgen.spec.project import read_project
@@ -27,6 +29,7 @@ MANIFEST = "MANIFEST"
 
 def dialect_files(dialect: Dialect, targets: list[Coverage]) -> dict[str, str]:
     package, faults = Package(dialect), Faults()
+    reader.KNOWN.set({item.full_name: package.namespace[item.sort.name] for item in dialect.declared})
     subjects: dict[str, OpSubject] = {}
     evidence: dict[str, Evidence] = {}
     searched: dict[str, Evidence] = {}
@@ -77,7 +80,7 @@ def generate(root: Path, notify: Callable[[Coverage], None] = lambda _: None) ->
     for dialect in read_project(root):
         with faults.kept():
             targets = list(coverage(dialect, classes))
-            files |= dialect_files(dialect, targets)
+            files |= copy_context().run(dialect_files, dialect, targets)
             for target in targets:
                 notify(target)
     faults.raise_any()

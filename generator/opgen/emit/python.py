@@ -12,6 +12,7 @@ from typing import Any
 import jinja2
 
 from opgen.rules.checks import escaped, string_body
+from opgen.runtime.values import AffineMap, Elements, Parametric, Symbol, Type, Typed
 
 RUNTIME = {
     "collections.abc": "Iterator Sequence",
@@ -35,7 +36,15 @@ WITH_MLIR = {"opgen.runtime.lowering": "Lowering Math", "opgen.runtime.mlir": "i
 
 
 def literal(value: object) -> str:
-    """Python for a string, a number, or a tuple or named tuple of such."""
+    """Python for the value of an attribute, or for a tuple or named tuple of such."""
+    if isinstance(value, Elements):
+        return f"kinds.ELEMENTS.unspell({literal(value.source)})"
+    if isinstance(value, Parametric):
+        return f"{type(value).__name__}({', '.join(literal(getattr(value, name)) for name in value.PARAMETERS)})"
+    if isinstance(value, Type | AffineMap | Typed | Symbol):
+        return f"{'native_type' if isinstance(value, Type) else type(value).__name__}({literal(str(value))})"
+    if isinstance(value, float) and value - value != 0:
+        return f'float("{value}")'
     if isinstance(value, tuple):
         items = ", ".join(map(literal, value))
         return f"({items}{',' * (len(value) == 1)})" if type(value) is tuple else f"{type(value).__name__}({items})"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opgen.rules import sorts
 from opgen.rules.checks import Check, compile_expression, interpolated, violation
 from opgen.rules.expressions import ATOM, COMPARISON, SUM, Code, Scope, combined, variable
-from opgen.rules.sorts import BOOL, list_of
+from opgen.rules.sorts import BOOL, SYMBOL, list_of, optional
 from opgen.rules.syntax import identifier
 from opgen.runtime.diagnostics import suggest
 from opgen.spec import schema
@@ -37,6 +37,12 @@ class Typing:
     scope: Scope
     lets: dict[str, Code]
     vocabulary: Vocabulary
+
+    @property
+    def unseen(self) -> set[str]:
+        """What only the verifier can see into: regions, successors, and what symbols name."""
+        symbols = [key for key, code in self.scope.names.items() if code.sort in (SYMBOL, optional(SYMBOL))]
+        return set(map(identifier, (*self.spec.regions, *self.spec.successors, *symbols)))
 
     def constraint_checks(self) -> Iterator[Check]:
         for port in (*self.operands, *self.results):
@@ -101,7 +107,7 @@ class Typing:
             key: self.parameter(port, key, text, self.scope) for key, text in self.spec.results[port.name].infer.items()
         }
         given |= dict(self.equations(port))
-        unknown = set(map(identifier, (*self.spec.results, *self.spec.regions, *self.spec.successors)))
+        unknown = self.unseen | {result.id for result in self.results}
         given = {key: code for key, code in given.items() if not closure(code.uses, self.lets) & unknown}
         constraint = self.constraints[port.name]
         [first, *rest] = constraint.alternatives
@@ -145,7 +151,7 @@ class Typing:
         for _ in ports:
             for port in (port for port in ports if port.name not in typed and port.name not in found):
                 unknown = {other.id for other in ports if other.name not in typed and other.name not in found}
-                unknown |= set(map(identifier, (*self.spec.regions, *self.spec.successors)))
+                unknown |= self.unseen
                 if code := next((c for c in self.sources(port) if not closure(c.uses, self.lets) & unknown), None):
                     found[port.name] = code
         return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar
 
 from opgen.runtime.values import Failure, Parametric, Type, builtin_type, native_type
@@ -36,6 +37,8 @@ TypeClass = type[Type]
 Declared = type[Parametric]
 DECLARED: dict[str, Declared] = {}
 """The types and attributes of the dialects that are loaded, by name."""
+KNOWN: ContextVar[dict[str, Declared]] = ContextVar("declared", default=DECLARED)
+"""Those that a reader knows unless it is told otherwise. A build puts its own in their place."""
 BY_INTERNAL: dict[str, Parametric] = {}
 """Saves reading a type again when MLIR prints one that was written here."""
 
@@ -56,8 +59,8 @@ class Reader:
     With `internal`, declared types are in the spelling that MLIR prints rather than their own.
     """
 
-    def __init__(self, text: str, internal: bool = False, declared: dict[str, Declared] = DECLARED) -> None:
-        self.text, self.internal, self.declared = text, internal, declared
+    def __init__(self, text: str, internal: bool = False, declared: dict[str, Declared] | None = None) -> None:
+        self.text, self.internal, self.declared = text, internal, KNOWN.get() if declared is None else declared
         self.aliases: dict[str, Type] = {}
         self.maps: dict[str, str] = {}
         """The affine maps that have aliases."""
