@@ -193,15 +193,16 @@ def test_awkward_names_and_text_stay_what_they_are(project, tmp_path):
     {prose}
   deprecated: >-
     {prose}
-  operands: {{lambda: f32, operands: f32, on: f32}}
+  operands: {{lambda: f32, property: f32, on: Int}}
   attributes:
     no: {{type: string, default: '"two  spaces \\\\"'}}
 """
-    files = generate(project(ops=spec))
+    dialect = "version: 1\ntypes: {int: {parameters: {width: i64, NAME: bool}, examples: ['<3, true>']}}"
+    files = generate(project(dialect=dialect, ops=spec))
     view = imported(files, tmp_path / "packages").ClassOp
     assert view.__doc__ == f"{prose} Deprecated: {prose}"
     assert view.DEFINITION.attributes[0].default == "two  spaces \\"
-    assert {"lambda_", "operands_", "on", "no"} <= vars(view).keys()
+    assert {"lambda_", "property_", "on", "no"} <= vars(view).keys()
     assert r"\\n {{d}} {% e %} \| \<f\>" in files["docs/demo.md"]
 
 

@@ -124,6 +124,12 @@ def test_folds_and_rewrites(tally, body, pipeline, expected):
     assert re.findall(r"= tally\.(.*)", str(module)) == expected
 
 
+def test_a_long_chain_folds_in_one_run(tally):
+    steps = "".join(f"%v{i + 1} = tally.add %v{i}, %v0\n" for i in range(500))
+    opgen.run_passes(module := function(f"%v0 = tally.constant 2\n{steps}%y = tally.mul %v500, %v0"), "apply-rewrites")
+    assert re.findall(r"= tally\.(.*)", str(module)) == ["constant 2004"]
+
+
 def test_interfaces_by_default_expression_and_hook(tally):
     module = function("""%n = tally.constant 5
     %y = tally.repeat %n times from %x {

@@ -26,7 +26,7 @@ RUNTIME = {
     "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present"
     " row_major show span stretches with_shape"
     " compatible_shapes element_of mapped_element segmented with_element",
-    "opgen.runtime.text.generic": "NO_BLOCKS Misshapen dictionary function_type listed properties spaced struct",
+    "opgen.runtime.text.generic": "NO_BLOCKS Misshapen dictionary function_type listed properties spaced struct_text",
     "opgen.runtime.text.reader": "Reader",
     "opgen.runtime.values": "AffineMap Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector"
     " Block ComplexType FunctionType ScalableVector Symbol TupleType Typed UnrankedMemRef UnrankedTensor"

@@ -140,6 +140,6 @@ class Syntax:
                 f'("{a.name}", {a.kind}.show({a.id})' + f" if {self.differs(a)} else None" * (not a.required) + ")"
                 for a in (self.attributes[child.name] for child in element.children)
             )
-            return f"{space}{{struct({', '.join(fields)})}}"
+            return f"{space}{{struct_text({', '.join(fields)})}}"
         attribute = self.attributes[element.name]
         return f"{space}{{{attribute.kind}.show({attribute.id})}}"

@@ -18,7 +18,9 @@ RESERVED = frozenset(
     partial ir int str float bool type list super Type Ints Failure Iterator Op Region Elements Container Tensor
     MemRef Vector name results attributes regions location context parent operation opview successors verify print walk
     erase clone attached block internal bare failures read DEFINITION with_shape require_valid element_of with_element
-    mapped_element compatible_shapes segmented build enums""".split()
+    mapped_element compatible_shapes segmented build enums struct_text with_name native_type property classmethod
+    cached_property DEFINITIONS OPERATION_NAME NAME PARAMETERS ALIAS BRACKETED op_operands get_asm has_trait
+    move_after move_before detach_from_parent is_before_in_block build_generic""".split()
 ) | frozenset(dir(str))
 """Names that generated code uses, or that op and type classes already have."""
 

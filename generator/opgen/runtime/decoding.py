@@ -52,6 +52,8 @@ def encode_attribute(kind: Kind[Any], value: Any) -> ir.Attribute:
 
 def divide(op: ir.Operation, ports: Ports, values: Sequence[Any]) -> list[Any]:
     """`values`, one for each of the op's operands or results, as its ports present them."""
+    if not ports.flexible and len(values) == len(ports.ports):
+        return list(values)
     slots = op.attributes.get(ports.attribute) if ports.slotted else None
     stated = None if slots is None else ports.from_slots(decode_as(INTS, slots))
     return ports.unpack(ports.split(values, ports.sizes(len(values), stated)))

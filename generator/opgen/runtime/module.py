@@ -26,10 +26,9 @@ UNNAMED = "-"
 class Refusal(Exception):
     """Raised by a pass or a target that cannot handle an op. `Module.reporting` turns it into a located error."""
 
-    def __init__(self, op: Any, reason: str, location: ir.Location | None = None) -> None:
-        """An op that no longer exists is given by its name and `location`."""
-        super().__init__(f"'{op if location else op.operation.name}' op {reason}")
-        self.location = location or op.location
+    def __init__(self, op: Any, reason: str) -> None:
+        super().__init__(f"'{op.operation.name}' op {reason}")
+        self.location = op.location
 
 
 class Module:

@@ -6,7 +6,7 @@ A replacement is built beside its op and verified. If it is not valid, it is rem
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from math import copysign
@@ -20,7 +20,7 @@ from opgen.runtime.definition import OPS, DialectDef
 from opgen.runtime.diagnostics import Error, suggest
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
-from opgen.runtime.patterns import CANONICALIZE, Fold, Match, Number, Rewrite
+from opgen.runtime.patterns import CANONICALIZE, Fold, Match, Number, Pattern, Rewrite
 from opgen.runtime.values import UNDEFINED
 from opgen.runtime.verifier import check
 from opgen.runtime.views import View, members_of, type_of
@@ -39,14 +39,15 @@ def declared_by(dialect: str) -> tuple[Sequence[Rewrite], Mapping[str, Fold]]:
     return module.REWRITES, module.FOLDS
 
 
+def is_constant(op: str) -> bool:
+    return op == "arith.constant" or (op in OPS and "constant" in OPS[op].native)
+
+
 def constant_of(value: ir.Value | None) -> ir.Attribute | None:
     """The attribute of the constant op that gives `value`, if one does."""
-    if value is None or isinstance(value.owner, ir.Block):
+    if value is None or isinstance(op := value.owner, ir.Block) or not is_constant(op.name):
         return None
-    op = value.owner.operation
-    if (definition := OPS.get(op.name)) and "constant" in definition.native:
-        return op.attributes.get(definition.attributes[0].name)
-    return op.attributes["value"] if op.name == "arith.constant" else None
+    return op.attributes.get(OPS[op.name].attributes[0].name if op.name in OPS else "value")
 
 
 def number_of(value: ir.Value | None) -> Number | None:
@@ -54,8 +55,7 @@ def number_of(value: ir.Value | None) -> Number | None:
     attribute = constant_of(value)
     if getattr(attribute, "is_splat", False):
         attribute = attribute.get_splat_value()  # type: ignore[union-attr]
-    number = attribute.value if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr) else None
-    return number
+    return attribute.value if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr) else None
 
 
 def orders(op: View, operands: list[Any]) -> list[list[Any]]:
@@ -91,6 +91,8 @@ class Replacement:
         self.root, self.bound = root, bound
         self.dialect: DialectDef = plugins.find("dialects", root.operation.name.partition(".")[0])
         self.made: list[ir.Operation] = []
+        self.uses: list[ir.Operation] = []
+        """The ops that used the root."""
 
     def matched(self, name: str) -> ir.Value:
         return self.bound[name]
@@ -115,21 +117,46 @@ class Replacement:
         self.made.append(op)
         return op.results[0]
 
-    def attempt(self, make: Any, *arguments: Any) -> bool:
-        """Replace the root by what `make` returns, if that is a valid value of its type."""
+    def attempt(self, make: Any, *arguments: Any) -> Replacement | None:
+        """Give the root's uses what `make` returns, if that is a valid value of its type."""
         result = self.root.results[0]
         with self.root.location, ir.InsertionPoint(self.root), suppress(*UNDEFINED):
             value = make(*arguments)
             if value is not None and value.type == result.type and value != result:
+                self.uses = [use.owner.operation for use in result.uses]
                 result.replace_all_uses_with(value)
-                self.root.erase()
-                return True
+                return self
         for op in reversed(self.made):
             op.erase()
-        return False
+        return None
 
 
-def rewritten(op: View, rewrite: Rewrite) -> bool:
+def with_users(ops: list[ir.Operation], depth: int) -> list[ir.Operation]:
+    """And those that use them, up to `depth` ops in a row."""
+    users = dict.fromkeys(use.owner.operation for op in ops for x in op.results for use in x.uses) if depth > 1 else {}
+    return ops + (with_users(list(users), depth - 1) if users else [])
+
+
+def depth_of(wanted: Match) -> int:
+    return 1 + max(map(depth_of, wanted.operands), default=0) if isinstance(wanted, Pattern) else 1
+
+
+def sources_of(op: ir.Operation) -> set[str]:
+    """The names of the ops that give its operands."""
+    return {owner.name for value in op.operands if not isinstance(owner := value.owner, ir.Block)}
+
+
+def may_match(rewrite: Rewrite, sources: set[str]) -> bool:
+    """A quick test, which spares most ops the decoding of their members."""
+    for wanted in rewrite.match.values():
+        if isinstance(wanted, Pattern) and wanted.op not in sources:
+            return False
+        if isinstance(wanted, int | float) and not any(map(is_constant, sources)):
+            return False
+    return True
+
+
+def rewritten(op: View, rewrite: Rewrite) -> Replacement | None:
     members = members_of(op)
     names = [port.name for port in op.DEFINITION.operands.ports]
     for order in orders(op, [members[name] for name in names]):
@@ -137,8 +164,8 @@ def rewritten(op: View, rewrite: Rewrite) -> bool:
         for bound in bindings([(wanted, own[name]) for name, wanted in rewrite.match.items()], own):
             replacement = Replacement(op, bound)
             if replacement.attempt(rewrite.apply, replacement, *(type_of(bound[name]) for name in rewrite.uses)):
-                return True
-    return False
+                return replacement
+    return None
 
 
 def evaluated(op: View, fold: Fold, numbers: Sequence[Number | None]) -> Number | None:
@@ -150,24 +177,23 @@ def evaluated(op: View, fold: Fold, numbers: Sequence[Number | None]) -> Number 
     return None
 
 
-def folded(op: View, fold: Fold) -> bool:
+def folded(op: View, fold: Fold) -> Replacement | None:
     if fold.uses is None:
         value = fold.evaluate(op, list(map(constant_of, op.operands)))
     else:
         numbers = list(map(number_of, op.operands))
         value = None if None in numbers else evaluated(op, fold, numbers)
     replacement = Replacement(op, {})
-    return value is not None and replacement.attempt(
-        lambda: value if isinstance(value, ir.Value) else replacement.constant(value)
+    return replacement.attempt(
+        lambda: value if value is None or isinstance(value, ir.Value) else replacement.constant(value)
     )
 
 
-def ours_in(module: ir.Module) -> list[ir.Operation]:
-    """The ops of declared dialects, each after those inside it."""
+def ops_named(module: ir.Module, names: Container[str]) -> list[ir.Operation]:
     found: list[ir.Operation] = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
-        if op.name in OPS:
+        if op.name in names:
             found.append(op)
         return ir.WalkResult.ADVANCE
 
@@ -175,41 +201,62 @@ def ours_in(module: ir.Module) -> list[ir.Operation]:
     return found
 
 
-def is_unused(op: ir.Operation) -> bool:
-    return not any(use for result in op.results for use in result.uses)
+class Driver:
+    """Applies some rewrites and folds until none applies, and deletes the pure ops that this leaves unused.
+
+    After the first round, only new ops and the users of replaced ones are tried. Nothing is deleted until the end.
+    An op is known by its result, since the bindings hash an op by its operands, which change.
+    """
+
+    def __init__(self, rewrites: Sequence[Rewrite], folds: Mapping[str, Fold]) -> None:
+        self.folds = folds
+        self.depth = max((depth_of(wanted) for rewrite in rewrites for wanted in rewrite.match.values()), default=1)
+        self.rewrites: dict[str, list[Rewrite]] = {name: [] for name in folds}
+        for rewrite in rewrites:
+            self.rewrites.setdefault(rewrite.op, []).append(rewrite)
+
+    def replacement(self, op: ir.Operation) -> Replacement | None:
+        if (fold := self.folds.get(op.name)) and (found := folded(op.opview, fold)):
+            return found
+        sources = sources_of(op)
+        attempts = (rewritten(op.opview, each) for each in self.rewrites[op.name] if may_match(each, sources))
+        return next(filter(None, attempts), None)
+
+    def settle(self, module: ir.Module) -> bool:
+        """Says whether anything applied."""
+        pending = [op.result for op in ops_named(module, self.rewrites)] if self.rewrites else []
+        allowed = MOST_GROWTH * len(pending)
+        replaced: dict[ir.Value, None] = {}
+        for remaining in reversed(range(MOST_ROUNDS)):
+            again: dict[ir.Value, None] = {}
+            for result in pending:
+                again.pop(result, None)
+                if not (replacement := self.replacement(result.owner.operation)):
+                    continue
+                replaced[result] = None
+                if not remaining or len(replaced) > allowed:
+                    refusal = Refusal(result.owner, "is rewritten again and again: rewrites undo or feed each other")
+                    delete(replaced)
+                    raise refusal
+                affected = replacement.made + with_users(replacement.uses, self.depth)
+                again |= dict.fromkeys(op.result for op in affected if op.name in self.rewrites)
+            if not (pending := [result for result in again if result not in replaced]):
+                break
+        delete(replaced)
+        return bool(replaced)
 
 
-def settle(module: ir.Module, rewrites: Sequence[Rewrite], folds: Mapping[str, Fold]) -> bool:
-    """Apply them until none applies, and delete the pure ops that this leaves unused. Says whether any applied."""
-    by_op: dict[str, list[Rewrite]] = {name: [] for name in folds}
-    for rewrite in rewrites:
-        by_op.setdefault(rewrite.op, []).append(rewrite)
-    ops = ours_in(module) if by_op else []
-    idle = {op for op in ops if is_unused(op)}  # not left so by a rewrite
-    allowed, applied = MOST_GROWTH * len(ops), 0
-    for remaining in reversed(range(MOST_ROUNDS)):
-        before = applied
-        for op in (op for op in ops if op.name in by_op and (op in idle or not is_unused(op))):
-            name, view, location, was_idle = op.name, op.opview, op.location, op in idle
-            idle.discard(op)
-            if (name in folds and folded(view, folds[name])) or any(rewritten(view, each) for each in by_op[name]):
-                applied += 1
-                if not remaining or applied > allowed:
-                    raise Refusal(name, "is rewritten again and again: some rewrites undo or feed each other", location)
-            elif was_idle:
-                idle.add(op)
-        if applied == before:
-            break
-        ops = []
-        for op in reversed(ours_in(module)):
-            definition = OPS[op.name]
-            is_pure = {"pure", "no_effects"} & set(definition.native) and len(op.results) and not definition.regions
-            if is_pure and op not in idle and is_unused(op):
-                op.erase()
-            else:
-                ops.append(op)
-        ops.reverse()
-    return applied > 0
+def delete(unused: Iterable[ir.Value]) -> None:
+    """The ops that give these values, and the pure ones that only they used."""
+    pending = dict.fromkeys(unused)
+    while pending:
+        op = pending.popitem()[0].owner.operation
+        sources = [owner.operation for x in op.operands if not isinstance(owner := x.owner, ir.Block)]
+        op.erase()
+        for source in sources:
+            is_pure = source.name in OPS and {"pure", "no_effects"} & set(OPS[source.name].native)
+            if is_pure and not len(source.regions) and not any(use for x in source.results for use in x.uses):
+                pending[source.results[0]] = None
 
 
 def declared() -> tuple[list[Rewrite], dict[str, Fold]]:
@@ -220,7 +267,7 @@ def declared() -> tuple[list[Rewrite], dict[str, Fold]]:
 
 def canonicalize(module: ir.Module) -> bool:
     rewrites, folds = declared()
-    return settle(module, [rewrite for rewrite in rewrites if rewrite.group == CANONICALIZE], folds)
+    return Driver([rewrite for rewrite in rewrites if rewrite.group == CANONICALIZE], folds).settle(module)
 
 
 def apply_rewrites(module: ir.Module, group: str = CANONICALIZE, only: str = "") -> None:
@@ -230,7 +277,7 @@ def apply_rewrites(module: ir.Module, group: str = CANONICALIZE, only: str = "")
     if (wanted := only or group) == CANONICALIZE:
         canonicalize(module)
     elif wanted in names:
-        settle(module, [rewrite for rewrite, name in zip(rewrites, names, strict=True) if name == wanted], {})
+        Driver([rewrite for rewrite, name in zip(rewrites, names, strict=True) if name == wanted], {}).settle(module)
     else:
         raise Error.at(
             None, f"there is no {'rewrite' if only else 'group of rewrites'} '{wanted}'", suggest(wanted, names)

@@ -48,7 +48,7 @@ def lengths(words: list[str]) -> Ints:
 
 
 class Type(str):
-    """Any MLIR type. The scalar properties are false or zero for other types."""
+    """Any MLIR type. The scalar properties are false or zero for other types, unless a parameter has that name."""
 
     @cached_property
     def internal(self) -> str:
@@ -60,23 +60,23 @@ class Type(str):
         """The spelling for where a format already implies the type's name."""
         return str(self)
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return FLOAT.fullmatch(self) is not None
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return bool(INTEGER.fullmatch(self))
 
-    @property
+    @cached_property
     def is_unsigned(self) -> bool:
         return self.startswith("ui")
 
-    @property
+    @cached_property
     def is_signless(self) -> bool:
         return self.is_integer and self[0] == "i"
 
-    @property
+    @cached_property
     def width(self) -> int:
         match = INTEGER.fullmatch(self) or FLOAT.fullmatch(self)
         return int(match[match.lastindex or 0]) if match else 0

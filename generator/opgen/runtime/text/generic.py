@@ -147,5 +147,5 @@ def properties(attributes: dict[str, str], names: Iterable[str]) -> str:
     return f" <{text[1:]}>" if text else ""
 
 
-def struct(*fields: tuple[str, str | None]) -> str:
+def struct_text(*fields: tuple[str, str | None]) -> str:
     return ", ".join([f"{name} = {text}" for name, text in fields if text is not None])
