@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from opgen_lowerings.cpu.host import Host
-from opgen_lowerings.fusion.expr import INDEX, Expr, nodes, size_in_bytes
+from opgen_lowerings.fusion.expr import Expr, nodes, size_in_bytes
 from opgen_lowerings.fusion.kernels import Store
 from opgen_lowerings.fusion.tensors import IndexNodes
 
@@ -27,5 +27,5 @@ def cycles(values: Iterable[Expr], host: Host, stores: Iterable[Store] = ()) -> 
     written = [store.value for store in stores]
     roots = [*values, *written]
     moved = [*written, *(node for node in nodes(roots, IndexNodes()) if node.op == "load")]
-    traffic = sum(size_in_bytes(x.type) for x in moved if x.type != INDEX) / BYTES_A_CYCLE
+    traffic = sum(size_in_bytes(x.type) for x in moved) / BYTES_A_CYCLE
     return traffic + instructions(roots) / INSTRUCTIONS_A_CYCLE / host.lanes

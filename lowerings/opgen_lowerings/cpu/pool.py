@@ -7,6 +7,7 @@ import os
 import threading
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +19,15 @@ PAUSES = {
     "neon": '%all = arith.constant 15 : i32\nllvm.call_intrinsic "llvm.aarch64.isb"(%all) : (i32) -> ()',
 }
 SEAT_WORDS, LOCK, SEATS = 32, 1, 5
-allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThread_allocate_lock", ctypes.pythonapi))
-acquire_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_int)(
-    ("PyThread_acquire_lock", ctypes.pythonapi)
-)
-start_thread = ctypes.PYFUNCTYPE(ctypes.c_long, ctypes.c_size_t, ctypes.c_size_t)(
-    ("PyThread_start_new_thread", ctypes.pythonapi)
-)
+
+
+def python_function(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+allocate_lock = python_function("PyThread_allocate_lock", ctypes.c_size_t)
+acquire_lock = python_function("PyThread_acquire_lock", ctypes.c_int, ctypes.c_size_t, ctypes.c_int)
+start_thread = python_function("PyThread_start_new_thread", ctypes.c_long, ctypes.c_size_t, ctypes.c_size_t)
 
 
 def keep_forever(value: object) -> None:

@@ -74,11 +74,8 @@ class Stage(Memory):
             if width == 1:
                 return self.op(f"vector.extract {part}[0] : i32 from {register}")
             part = self.shuffle(part, part, [i % lanes for i in range(width)], register)
-            result = (
-                self.shuffle(result, part, [i + width * (i >= first) for i in range(width)], type_of(node))
-                if first
-                else part
-            )
+            picks = [i + width * (i >= first) for i in range(width)]
+            result = self.shuffle(result, part, picks, type_of(node)) if first else part
         return result
 
     @property

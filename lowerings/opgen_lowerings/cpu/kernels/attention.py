@@ -27,14 +27,16 @@ from opgen_lowerings.fusion.expr import Expr, loads, nodes
 from opgen_lowerings.fusion.kernels import Axis, Kernel, axis
 from opgen_lowerings.fusion.numerics import choose, op
 from opgen_lowerings.fusion.rewrite import substitute
-from opgen_lowerings.fusion.scalars import TRUE, both, clamp, const, hole, less, make, negated, select
+from opgen_lowerings.fusion.scalars import TRUE, both, clamp, const, hole, less, make, select
 from opgen_lowerings.gpu.kernels.attention import limits
 from opgen_lowerings.gpu.splitting import folded, split_attention
 from opgen_lowerings.gpu.tiling import ceil_div
 
 KEYS, MOST_QUERIES, WIDEST_PANEL = 96, 256, 64
 """In a block. The keys divide into any register tile and any vector."""
-FEW_QUERIES, FEW_KEYS = 64, 16
+FEW_KEYS = 16
+"""In a block of a decoding step, which is prefetched while the one before it is in use."""
+FEW_QUERIES = 64
 SUMS = hole("sums", "f32")
 
 
@@ -52,11 +54,10 @@ def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
     for name in ("m", "n", "keys", "depth"):
         kernel = joined(kernel, name, kernel.axes[name])
     threads, tasks = threads_for(total_cycles(kernel, host), host), kernel.extent("batch")
-    tasks = (
-        tasks // index.volume(interleaved(kernel))
-        if kernel.extent("m") < host.lanes
-        else tasks * ceil_div(kernel.extent("m"), 2 * host.lanes)
-    )
+    if kernel.extent("m") < host.lanes:
+        tasks //= index.volume(interleaved(kernel))
+    else:
+        tasks *= ceil_div(kernel.extent("m"), 2 * host.lanes)
     parts = parts_of(kernel.extent("keys"), 4 * threads // tasks) if threads > 1 and tasks < 2 * threads else 1
     return split_attention(kernel, parts) if parts > 1 else [kernel]
 
@@ -234,9 +235,8 @@ class ManyQueries(Task):
 class FewQueries(Task):
     def __init__(self, kernel: Kernel, body: Stage) -> None:
         m, heads = kernel.extent("m"), interleaved(kernel)
-        are_enough = kernel.extent("batch") // index.volume(heads) >= threads_for(
-            total_cycles(kernel, body.host), body.host
-        )
+        threads = threads_for(total_cycles(kernel, body.host), body.host)
+        are_enough = kernel.extent("batch") // index.volume(heads) >= threads
         super().__init__(kernel, body, Tiles(m, m), m, FEW_KEYS, heads if are_enough else ())
         self.ahead: dict[Expr, list[Expr]] = {}
         """What to prefetch while reading the keys, and the values."""
@@ -268,11 +268,10 @@ class FewQueries(Task):
 
     def softmax(self, seen: Span) -> None:
         score, width = self.masked(self.key), min(2 * self.body.host.lanes, power_below(self.key.extent))
-        is_new = (
-            negated(less(self.key, self.blocks.repeated(self.block))) if self.blocks.extent % self.key.extent else TRUE
-        )
+        if self.blocks.extent % self.key.extent:
+            score = select(less(self.key, self.blocks.repeated(self.block)), const(-inf, "f32"), score)
         with self.body.loop(self.query):
-            self.update_weights(select(is_new, score, const(-inf, "f32")), self.query, Span(self.key), width)
+            self.update_weights(score, self.query, Span(self.key), width)
 
     def weigh_values(self, v: Expr, seen: Span) -> None:
         self.multiply((self.weights, v), Span(self.n), seen, self.update)

@@ -46,11 +46,8 @@ def runs_across(kernel: Kernel) -> bool:
     if not rows or not columns or not (found := guides(kernel)):
         return bool(rows) and not columns
     row, column = (slope(found[0], variable) for variable in (rows[-1], columns[-1]))
-    return (
-        row <= SHORT_PERIOD
-        and rows[-1].extent >= SHORT_PERIOD
-        and (row <= column or columns[-1].extent <= SHORT_PERIOD)
-    )
+    is_better = row <= column or columns[-1].extent <= SHORT_PERIOD
+    return is_better and row <= SHORT_PERIOD <= rows[-1].extent
 
 
 def total_cycles(kernel: Kernel, host: Host) -> float:
