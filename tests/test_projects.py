@@ -141,8 +141,7 @@ def test_a_dialect_of_its_own(project, process):
     assert r"""'demo.paint' op a "no" \ {colour} [not_no]""" in done.stderr
 
 
-def test_the_generated_suites_run_under_lit(process):
-    done = process(
-        "-c", "from lit.main import main; main()", ROOT / "generated/tests", "--filter", "migraphx.(gather|type.shaped)"
-    )
+def test_the_generated_suites_run_under_lit_without_an_install(command, process):
+    command("init", "toy")
+    done = process("-c", "from lit.main import main; main()", "toy/generated/tests", "--filter", "repeat")
     assert (done.returncode, done.stdout.count("PASS:")) == (0, 4), done.stdout

@@ -10,3 +10,4 @@ settings.name = "opgen"
 settings.suffixes = [".mlir"]
 settings.test_format = lit.formats.ShTest()
 settings.environment["PATH"] = os.environ["PATH"]
+settings.substitutions.append(("opgen opt", "opgen opt --project %S/../../../.."))  # so it need not be installed
