@@ -3,6 +3,7 @@
 The other tests have Triton interpret, which is decided as it is imported, so this file runs itself in a process.
 """
 
+import gc
 import json
 import os
 import re
@@ -86,5 +87,6 @@ def test_each_kind_of_kernel_compiles_at_full_size_and_later_calls_launch_as_the
 
 
 if __name__ == "__main__":
+    gc.disable()
     kernels = {arch: {name: compiled(text, arch) for name, (text, _) in CASES.items()} for arch in SHARED_BYTES}
     print(json.dumps(kernels | {"calls": launched()}))

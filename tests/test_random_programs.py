@@ -26,6 +26,8 @@ def program(seed):
 @cache
 def has_valid_indices(text):
     """An index that the program computes, rather than takes, may be out of range."""
+    if "gather" not in text and "scatter" not in text:
+        return True
     reference = opgen.compile(text, "reference")
     try:
         reference(*reference.sample_arguments(0))
