@@ -18,7 +18,6 @@ from test_products import fp8_product, two_products
 
 MOVES, PRODUCT, CHECK = ["ld.global.v4", "st.global.v4"], ["wgmma", "cp.async.bulk.tensor"], ["__assertfail"]
 INSTRUCTIONS = {
-    "gather_rows": MOVES + CHECK,
     "gather_narrow": MOVES + CHECK,
     "gather_inner": MOVES + CHECK,
     "gather_rmsnorm": MOVES + CHECK,
@@ -26,7 +25,6 @@ INSTRUCTIONS = {
     "scatter_elements": MOVES + CHECK,
     "relayout_long_stride": MOVES,
     "row_gather_mxfp4": ["ld.global.v2.b32", "st.global.v4", *CHECK],
-    "dot_sigmoid_long_stride": PRODUCT,
     "gather_dot": PRODUCT + CHECK,
     "int4_dot": ["lop3", "cp.async"],
     "mxfp4_dot": ["wgmma", "prmt"],
@@ -35,7 +33,8 @@ INSTRUCTIONS = {
     "attention_softcap": PRODUCT,
     "paged_decode": ["mma.sync", "cp.async", *CHECK],
 }
-"""dot_bias_relu has the tiles and the epilogue of conv_bias_relu, and attention_causal is softcap without its tanh."""
+"""The workloads left out are contained in others: gather_rows in gather_rmsnorm, dot_bias_relu in conv_bias_relu,
+dot_sigmoid_long_stride in that and the chain, and attention_causal in attention_softcap."""
 CASES = {name: (getattr(workloads, name)().mlir, wanted) for name, wanted in INSTRUCTIONS.items()} | {
     "fp8": (fp8_product("f8E4M3FN", "bf16", 512, 1024, 512), ["f32.e4m3.e4m3", *PRODUCT]),
     "f32": (workloads.dot_bias_relu(512, 512, 1024, "f32").mlir, ["wgmma", "f32.bf16.bf16"]),
