@@ -73,7 +73,8 @@ def demands(op: ir.OpView, need: Need) -> list[tuple[ir.Value | None, Need]]:
             return [(operand, Need(need.positive, terms=prod(shape_of(op.filter)[1:]))) for operand, _ in passed]
         case migraphx.AttentionOp():
             factor, position = Need(terms=shape_of(op.queries)[-1]), index_below(shape_of(op.keys)[-1], 0)
-            return [(op.queries, factor), (op.keys, factor), (op.currentSeqLen, position), (op.prefixOffset, position)]
+            positions = [(op.currentSeqLen, position), (op.prefixOffset, position)]
+            return [(op.queries, factor), (op.keys, factor), (op.values, Need(need.positive)), *positions]
         case migraphx.SigmoidOp() | migraphx.ExpOp() | migraphx.SoftmaxOp():
             return [(operand, replace(need, positive=False)) for operand, _ in passed]
     return tosa_demands(op, need) if is_tosa(op) else list(passed) if traits_of(op) else []
