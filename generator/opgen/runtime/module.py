@@ -57,7 +57,7 @@ class Module:
         with self.reporting(moved, self.type_failures(inbound)), skipping(inbound.verified):
             self.ir = ir.Module.parse(translated.text)
         if inbound.shifted == [0]:  # only by the aliases in front
-            self.relocate(lambda line, column: Place(source, line, column - len(inbound.edits[0][2])), 1)
+            self.relocate(lambda line, column: Place(source, line, column - len(inbound.edits[0][2].encode())), 1)
         elif inbound.shifted:
             self.relocate(moved, source.text.count("\n", 0, max(inbound.shifted)) + 1)
 
