@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from checking import ROOT, programs
 from opgen.cli import main
+from opgen.emit.irdl import irdl
+from opgen.spec.project import read_project
 
 OPT = shutil.which("mlir-opt-22")
 DIALECTS = Path(OPT or ".").resolve().parent.parent / "include/mlir/Dialect"
@@ -102,3 +105,19 @@ def test_what_is_not_carried_over_is_listed_and_the_rest_works(command, process,
 def test_a_file_that_holds_no_dialect_is_an_error(command, text, message):
     status, _, errors = command("import", "-o", "out", text=text)
     assert status == 1 and message in errors and not Path("out").exists()
+
+
+def test_mlir_opt_loads_our_irdl_and_checks_programs_by_it(command):
+    status, _, left = command("export", "--irdl", "migraphx", "-o", "migraphx.mlir")
+    assert status == 0 and "migraphx.gather: the rules axis_in_range" in left
+    assert "migraphx.mlir.as.logical.shape: the whole of it" in left
+    texts = [programs().function(seed, 3) for seed in range(40)]
+    texts = [text for text in texts if "mlir.as." not in text and "attention" not in text]
+    status, printed, _ = command("opt", "--split-input-file", "--print-irdl-form", text=SPLIT.join(texts))
+    assert status == 0 and len(texts) > 20 and mlir_opt(printed, "--irdl-file=migraphx.mlir").stderr == ""
+    gather = command("opt", ROOT / "examples/embedding.mlir", "--print-irdl-form")[1]
+    assert "error" in mlir_opt(gather.replace("si64", "f32"), "--irdl-file=migraphx.mlir").stderr
+    for project, name in ((ROOT, "rock"), (ROOT / "tests/projects/ods", "ods")):
+        [dialect] = (each for each in read_project(project) if each.name == name)
+        Path("other.mlir").write_text(irdl(dialect))
+        assert mlir_opt("", "--irdl-file=other.mlir").stderr == ""

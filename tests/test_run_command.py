@@ -1,8 +1,12 @@
+import sys
+import time
+
 import numpy as np
 import pytest
 
 import opgen
 from checking import ROOT, one_op
+from opgen.cli import progress
 from opgen.execution.agreement import Tolerance, disagreement, verify
 from opgen.execution.kernel import Kernel
 from opgen.execution.layout import Layout
@@ -82,3 +86,12 @@ def test_verify_sees_a_written_gap_and_holds_data_movement_to_exactness():
 
     _, faults = verify(Careless(reference.signature), reference, [DATA, INDICES])
     assert ["differ" in faults[0], "gaps" in faults[1]] == [True, True]
+
+
+def test_slow_work_shows_on_a_terminal_and_leaves_no_trace(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "PATIENCE", 0)
+    for is_terminal, expected in ((False, ""), (True, "\rthinking... 0 s\r\x1b[K")):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda answer=is_terminal: answer)
+        with progress.working("thinking"):
+            time.sleep(0.1)
+        assert capsys.readouterr().err == expected

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from opgen.cli.progress import working
 from opgen.cli.run import seed
 from opgen.cli.streams import add_project_option, read_module
 from opgen.execution.arrays import argument
@@ -38,14 +39,16 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     module = read_module(options)
-    kernel = compile_function(module, options.target, options.function)
+    with working("compiling"):
+        kernel = compile_function(module, options.target, options.function)
     if not isinstance(kernel, Timed):
         raise Error.at(None, f"target '{options.target}' has no kernels to time", "use --target cpu or --target gpu")
     reference: Any = compile_function(module, "reference", options.function)
     signature = kernel.signature
     values = list(map(argument, reference.sample_arguments(options.seed), signature.arguments))
     try:
-        timings = kernel.timings(values, [layout.allocate() for layout in signature.results])
+        with working("timing"):
+            timings = kernel.timings(values, [layout.allocate() for layout in signature.results])
     except IndexError as fault:
         raise Error.at(module.place(choose_function(module, options.function).location), str(fault)) from None
     print(table(timings))

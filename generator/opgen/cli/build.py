@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from opgen.cli.progress import working
 from opgen.emit.coverage import Coverage
 from opgen.emit.project import build
 from opgen.runtime.diagnostics import Error
@@ -25,7 +26,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--stubs", action="store_true", help="print a stub for every op that a target lacks")
     parser.add_argument("--project", type=Path, default=Path(), metavar="DIR", help="the project, if not this folder")
     options = parser.parse_args(arguments)
-    if options.check and (stale := build(options.project, check=True)):
+    with working("checking"):
+        stale = build(options.project, check=True) if options.check else []
+    if stale:
         sys.stderr.write("".join(f"error: generated/{name} is stale\n" for name in stale) + "note: run `opgen build`\n")
         return 1
     if options.check:
@@ -39,7 +42,8 @@ def main(arguments: list[str]) -> int:
 
 def build_and_report(root: Path, all_stubs: bool) -> None:
     targets: list[Coverage] = []
-    changed = build(root, notify=targets.append)
+    with working("building"):
+        changed = build(root, notify=targets.append)
     print(f"updated {len(changed)} files in generated/" if changed else "generated/ is up to date")
     for target in (target for target in targets if target.missing):
         print(gaps(target, len(target.missing) if all_stubs else STUBS_SHOWN))

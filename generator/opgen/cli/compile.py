@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from opgen.cli.progress import working
 from opgen.cli.streams import add_project_option, read_module, write_output
 from opgen.execution.kernel import choose_function, functions_of
 from opgen.execution.layout import signature_of
@@ -28,7 +29,7 @@ def main(arguments: list[str]) -> int:
             None, f"target '{options.target}' writes no source code", "use `opgen run`, or `opgen.compile` in Python"
         )
     functions = [choose_function(module, options.function)] if options.function else list(functions_of(module).values())
-    with module.reporting():
+    with working("compiling"), module.reporting():
         text = target.source([(function, signature_of(function)) for function in functions], module, options.arch)
     write_output(options.o, text)
     return 0

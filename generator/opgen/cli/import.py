@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from textwrap import indent
 
+from opgen.cli.progress import working
 from opgen.ods.importing import Import, dialect_in
 from opgen.ods.records import read_records
 from opgen.runtime.context import is_native
@@ -31,7 +32,8 @@ def main(arguments: list[str]) -> int:
         raise Error.at(None, f"a dialect is named by its folder, so {folder} cannot hold '{options.name}'")
     if folder.exists() and any(folder.iterdir()):
         raise Error.at(None, f"{folder} is not empty", "an import overwrites nothing; choose another name")
-    imported = Import(records, dialect, folder.resolve().name)
+    with working("importing"):
+        imported = Import(records, dialect, folder.resolve().name)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in imported.files().items():
         write_whole(folder / name, text)

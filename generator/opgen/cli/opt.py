@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from opgen.cli.progress import working
 from opgen.cli.streams import add_project_option, read_input, write_output
 from opgen.runtime import plugins
 from opgen.runtime.context import context
@@ -30,6 +31,7 @@ SWITCHES = {
     "verify-each": "verify after each pass (the default; --verify-each=false verifies only at the end)",
     "allow-unregistered-dialect": "accept ops of unknown dialects, in generic form",
     "mlir-print-op-generic": "print every op in generic form",
+    "print-irdl-form": "print the generic form that mlir-opt reads with the IRDL of `opgen export`",
     "mlir-print-debuginfo": "keep and print locations",
     "mlir-print-local-scope": "print attributes and locations in place, without aliases",
     "mlir-print-ir-after-all": "print the IR to standard error after each pass",
@@ -101,11 +103,14 @@ class Driver:
     @contextmanager
     def timed(self, label: str) -> Iterator[None]:
         start = time.perf_counter()
-        yield
+        with working(label):
+            yield
         self.seconds[label] += time.perf_counter() - start  # type: ignore[assignment]
 
     def text(self, module: Module) -> str:
         options = self.options
+        if options.print_irdl_form:
+            return str(module.ir.operation.get_asm(assume_verified=True, print_generic_op_form=True))
         return module.text(options.mlir_print_op_generic, options.mlir_print_debuginfo, options.mlir_print_local_scope)
 
     def process(self, source: Source) -> tuple[str | None, list[Diagnostic]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opgen.cli.progress import working
 from opgen.cli.streams import add_project_option, read_module
 from opgen.execution.agreement import verify
 from opgen.execution.kernel import choose_function, compile_function
@@ -52,7 +53,8 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
 
     module = read_module(options)
-    kernel = compile_function(module, options.target, options.function)
+    with working("compiling"):
+        kernel = compile_function(module, options.target, options.function)
     signature, place = kernel.signature, module.place(choose_function(module, options.function).location)
     reference: Any = (
         compile_function(module, "reference", options.function) if options.verify or not options.input else None
@@ -64,11 +66,12 @@ def main(arguments: list[str]) -> int:
         )
     values = list(map(load_array, options.input, signature.arguments)) or reference.sample_arguments(options.seed)
     try:
-        if options.verify:
-            results, faults = verify(kernel, reference, values)
-        else:
-            results, faults = [layout.allocate() for layout in signature.results], []
-            kernel(*values, out=results)
+        with working("running"):
+            if options.verify:
+                results, faults = verify(kernel, reference, values)
+            else:
+                results, faults = [layout.allocate() for layout in signature.results], []
+                kernel(*values, out=results)
     except (TypeError, ValueError, IndexError) as fault:
         files = (
             f"that is {path}"

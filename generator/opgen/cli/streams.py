@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from opgen.cli.progress import working
 from opgen.runtime.diagnostics import Source
 from opgen.runtime.files import write_whole
 from opgen.runtime.module import Module
@@ -30,7 +31,9 @@ def read_input(options: argparse.Namespace) -> Source:
 
 
 def read_module(options: argparse.Namespace) -> Module:
-    module = Module(read_input(options))
+    source = read_input(options)
+    with working("reading"):
+        module = Module(source)
     for warning in module.warnings:
         print(warning, file=sys.stderr)
     return module

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from opgen.emit import availability, docs, suites
 from opgen.emit.coverage import Coverage, classes_in, coverage
+from opgen.emit.irdl import irdl
 from opgen.emit.package import Package
 from opgen.emit.python import render
 from opgen.emit.rewrites import Rehearsal
@@ -65,6 +66,8 @@ def dialect_files(dialect: Dialect, targets: list[Coverage]) -> dict[str, str]:
                 add_suite(op.full_name, Rehearsal(op, rewrite, subjects, evidence).suite())
     faults.raise_any()
     files |= {f"opgen_dialects/{dialect.name}/{name}": text for name, text in package.files(subjects, evidence).items()}
+    if not dialect.is_native:
+        files[f"opgen_dialects/{dialect.name}/irdl.mlir"] = irdl(dialect)
     return files | {f"docs/{dialect.name}.md": docs.reference(dialect, subjects, evidence, targets)}
 
 

@@ -58,7 +58,7 @@ class Editor:
     def __init__(self, declared: tuple[Declared, ...]) -> None:
         self.declared = {item.full_name: item for item in declared}
 
-    def rebuilt(self, value: Any, **changes: Any) -> Any:
+    def rebuilt(self, value: Any, /, **changes: Any) -> Any:
         """A type with other parameters. Those that have defaults go back to them when a shape changes."""
         if isinstance(value, Container):
             return type(value)(changes.get("shape", value.shape), changes.get("element", value.element))

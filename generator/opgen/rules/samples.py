@@ -55,7 +55,7 @@ def types_for(subject: OpSubject, port: Port) -> list[Any]:
 def values_for(subject: OpSubject, attribute: Attribute, sort: Sort) -> list[Any]:
     if sort.name == "list":
         items = values_for(subject, attribute, sort.items[0])
-        return [(item,) * count for count in (1, 2) for item in items if count == 1 or not sort.items[0].cases]
+        return [(item,) * count for count in (1, 2, 3, 4, 6) for item in items if count == 1 or not sort.items[0].cases]
     if attribute.kind == "kinds.SYMBOL":
         return [subject.value(attribute, attribute.name.like("@target"))]
     if "kinds.ATTRIBUTE" in attribute.kind:

@@ -6,7 +6,7 @@ compiled, and every name is known to exist. Emitters read it and report no error
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from opgen.runtime.availability import Availability
 from opgen.runtime.definition import Arity
 from opgen.runtime.patterns import Match
 from opgen.spec import schema
+from opgen.spec.constraints import Constraint
 from opgen.spec.format import Element
 from opgen.spec.source import Text
 
@@ -55,6 +56,8 @@ class Port(Named):
     cls: Sort
     arity: Arity
     constraint: str
+    """As written."""
+    allowed: Constraint = field(repr=False, compare=False)
 
     @property
     def sort(self) -> Sort:

@@ -97,7 +97,9 @@ class OpResolver:
 
     def port(self, name: Text, text: Text) -> Port:
         self.constraints[name], arity = self.vocabulary.port(text)
-        return Port(checked_name(name), self.constraints[name].cls, arity, " ".join(text.split()))
+        return Port(
+            checked_name(name), self.constraints[name].cls, arity, " ".join(text.split()), self.constraints[name]
+        )
 
     def region(self, name: Text, spec: schema.Region) -> Region:
         if spec.terminator and spec.blocks == "any":
