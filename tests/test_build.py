@@ -90,6 +90,7 @@ def test_a_wrong_spec_reads_like_a_compiler_error(project, command):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
+        ("  operands:", "  summary:\xa0Picks.\n  operands:", "a no-break space"),
         ("  operands:", "  operand:", "2:3: error: unknown key 'operand'"),
         ("  results:", "  rules: {}\n  results:", "10:3: error: duplicate key 'rules'"),
         ("data: Tensor", "data: Tensor[f33]", "3:18: error: no type or constraint is called 'f33'"),

@@ -4,9 +4,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
 
-from opgen.runtime.functions import broadcast, combines, distinct, is_static, present, row_major, show, span, stretches
+from opgen.runtime.functions import (
+    broadcast,
+    combines,
+    distinct,
+    is_static,
+    metered,
+    present,
+    prod,
+    row_major,
+    show,
+    span,
+    stretches,
+)
 from opgen.runtime.values import Elements, Failure, Ints, Region, Tensor, Type
 
 from .types import BYTE_TYPES, FLOAT_TYPES, INDEX_TYPES, REAL_TYPES, Shaped
@@ -84,7 +95,7 @@ def verify_attention(queries: Shaped, keys: Shaped, values: Shaped, preSoftmaxEl
         return
     yielded = preSoftmaxBody.terminator.operands
     for op_ in (preSoftmaxBody.terminator,):
-        if not (len(yielded) == len(arguments[:1]) and all(isinstance(t, Shaped) and t.shape == scores and t.element.is_float for t in yielded)):
+        if not (len(yielded) == len(arguments[:1]) and all(isinstance(t, Shaped) and t.shape == scores and t.element.is_float for t in metered(yielded))):
             yield Failure("body_yields_scores", f"must yield floats of the shape {show(scores)} from a body with ops, and else nothing; it yields {show(yielded)}", at=op_)
             return
     softmax_input = tuple(t.element for t in yielded if isinstance(t, Shaped)) + (product,)
@@ -716,11 +727,11 @@ def verify_unsqueeze(input: Shaped, axes: Ints, output: Shaped) -> Iterator[Fail
     if not distinct(added):
         yield Failure("axes_distinct", f"axes {show(axes)} repeat an axis")
         return
-    if output.shape != tuple(1 if i in added else input.shape[i - len(tuple(a for a in added if a < i))] for i in span(rank)):
-        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in added else input.shape[i - len(tuple(a for a in added if a < i))] for i in span(rank)))}, not {show(output.shape)}", needs_all=True)
+    if output.shape != tuple(1 if i in added else input.shape[i - len(tuple(a for a in metered(added) if a < i))] for i in span(rank)):
+        yield Failure("output_shape", f"the shape of 'output' must be {show(tuple(1 if i in added else input.shape[i - len(tuple(a for a in metered(added) if a < i))] for i in span(rank)))}, not {show(output.shape)}", needs_all=True)
 
 
 def infer_unsqueeze_output(input: Shaped, axes: Ints) -> Shaped:
     rank = input.rank + len(axes)
     added = tuple(a % rank for a in axes)
-    return Shaped(shape=tuple(1 if i in added else input.shape[i - len(tuple(a for a in added if a < i))] for i in span(rank)), element=input.element)
+    return Shaped(shape=tuple(1 if i in added else input.shape[i - len(tuple(a for a in metered(added) if a < i))] for i in span(rank)), element=input.element)

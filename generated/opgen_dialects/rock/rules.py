@@ -4,9 +4,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
 
-from opgen.runtime.functions import distinct, present, show, with_shape
+from opgen.runtime.functions import distinct, present, prod, show, with_shape
 from opgen.runtime.values import Container, Failure, Ints, MemRef, Region, Tensor, Type
 
 from .types import REAL_TYPES, TransformMap

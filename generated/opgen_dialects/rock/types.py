@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from opgen.runtime import enums, kinds
-from opgen.runtime.functions import distinct, show
+from opgen.runtime.functions import distinct, metered, show
 from opgen.runtime.text.reader import Reader
 from opgen.runtime.values import AffineMap, Failure, Ints, Parametric
 
@@ -174,5 +174,5 @@ class TransformMap(Parametric):
             yield Failure("map_arity", f"a map from {map.dims} dimensions to {map.results} cannot have the bounds {show(upperBounds)} -> {show(lowerBounds)}")
         if not all(n >= 0 for n in upperBounds + lowerBounds):
             yield Failure("bounds", f"bounds must not be negative, as in {show(upperBounds)} -> {show(lowerBounds)}")
-        if not (all(d < map.dims for t in transforms for d in t.upperDims) and all(d < map.results for t in transforms for d in t.lowerDims)):
+        if not (all(d < map.dims for t in transforms for d in metered(t.upperDims)) and all(d < map.results for t in transforms for d in metered(t.lowerDims))):
             yield Failure("dimensions_in_range", f"a transform names a dimension outside the bounds {show(upperBounds)} -> {show(lowerBounds)}")

@@ -24,7 +24,7 @@ def read_input(options: argparse.Namespace) -> Source:
     for folder in options.project:
         load_project(folder)
     return (
-        Source.decode("<stdin>", sys.stdin.buffer.read())
+        Source.receive(sys.stdin.buffer, "<stdin>")
         if options.file == "-"
         else Source.read(Path(options.file), options.file)
     )

@@ -17,7 +17,6 @@ from opgen.runtime.values import AffineMap, Elements, Parametric, Symbol, Type, 
 RUNTIME = {
     "collections.abc": "Iterator Sequence",
     "functools": "cached_property partial",
-    "math": "prod",
     "typing": "Any ClassVar Protocol Self TypeVar runtime_checkable",
     "opgen.runtime.patterns": "Fold Maker Pattern Rewrite",
     "opgen.runtime": "enums kinds",
@@ -25,7 +24,7 @@ RUNTIME = {
     "opgen.runtime.definition": "Attribute Body DialectDef Implied OpDef OpText Port Ports Successor",
     "opgen.runtime.functions": "all_equal broadcast combines distinct hook is_static present"
     " row_major show span stretches with_shape"
-    " compatible_shapes element_of mapped_element segmented with_element",
+    " compatible_shapes element_of mapped_element metered prod segmented with_element",
     "opgen.runtime.text.generic": "NO_BLOCKS Misshapen dictionary function_type listed properties spaced struct_text",
     "opgen.runtime.text.reader": "Reader",
     "opgen.runtime.values": "AffineMap Container Elements Failure Ints MemRef Parametric Region Tensor Type Vector"

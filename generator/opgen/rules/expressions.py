@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from opgen.rules.signatures import FUNCTIONS
 from opgen.rules.sorts import BOOL, FLOAT, INT, NONE, NOTHING, RECORDS, STR, Sort, join, list_of
-from opgen.rules.syntax import Parsed, identifier
+from opgen.rules.syntax import LONGEST_EXPANSION, Parsed, identifier
 from opgen.runtime.diagnostics import suggest
 
 CONDITIONAL, OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(9)
@@ -49,6 +49,7 @@ class Scope(NamedTuple):
     classes: Mapping[str, Sort]
     known: Mapping[str, Sort] = {}
     """The narrower sorts of expressions that a condition has tested, by their code."""
+    in_loop: bool = False
 
 
 def variable(name: str, sort: Sort) -> Code:
@@ -77,6 +78,11 @@ def folded(function: str, items: tuple[Code, ...]) -> Code | None:
     return None
 
 
+def unmetered(text: str) -> str:
+    """Code as the docs show it."""
+    return re.sub(r"\bmetered(?:\(([\w.]+)\)|(?=\())", r"\1", text)
+
+
 def negation(code: Code) -> str:
     if code.precedence == NOT:
         return code.text.removeprefix("not ")
@@ -99,6 +105,7 @@ def negation(code: Code) -> str:
 class Compiler:
     def __init__(self, parsed: Parsed) -> None:
         self.parsed, self.fault = parsed, parsed.fault
+        self.steps = 0
 
     def expect(self, node: ast.expr, scope: Scope, sort: Sort) -> Code:
         code = self.compile(node, scope)
@@ -111,6 +118,9 @@ class Compiler:
         if method is None:
             raise self.fault(node, "this kind of expression is not part of the rule language")
         code: Code = method(node, scope)
+        self.steps += 1
+        if max(self.steps, len(code.text)) > LONGEST_EXPANSION:
+            raise self.fault(self.parsed.root, f"written out, this is longer than {LONGEST_EXPANSION} characters")
         return code._replace(sort=scope.known.get(code.text, code.sort))
 
     def assuming(self, node: ast.expr, scope: Scope, truth: bool) -> Scope:
@@ -265,7 +275,8 @@ class Compiler:
             while identifier(fresh) in taken:
                 fresh += "_"
             bound[name] = variable(fresh, sort)
-        return ", ".join(code.text for code in bound.values()), scope._replace(names={**scope.names, **bound})
+        inner = scope._replace(names={**scope.names, **bound}, in_loop=True)
+        return ", ".join(code.text for code in bound.values()), inner
 
     def on_listcomp(self, node: ast.ListComp | ast.GeneratorExp, scope: Scope) -> Code:
         if len(node.generators) > 2 or any(loop.is_async for loop in node.generators):
@@ -281,12 +292,13 @@ class Compiler:
         clauses, parts = "", []
         for loop in node.generators:
             parts.append(items := self.sequence(loop.iter, scope))
+            if scope.in_loop:
+                iterable = f"metered({items.text})"
+            elif items.text.startswith(("tuple(zip(", "tuple(enumerate(")) and isinstance(loop.iter, ast.Call):
+                iterable = items.text[6:-1]
+            else:
+                iterable = items.within(OR)
             names, scope = self.bind(loop.target, items.sort.items[0], scope)
-            iterable = (
-                items.text[6:-1]
-                if items.text.startswith(("tuple(zip(", "tuple(enumerate(")) and isinstance(loop.iter, ast.Call)
-                else items.within(OR)
-            )
             clauses += f" for {names} in {iterable}"
             for condition in loop.ifs:
                 parts.append(self.expect(condition, scope, BOOL))

@@ -16,9 +16,9 @@ from opgen.rules.sorts import Sort
 from opgen.runtime import values
 from opgen.runtime.definition import OpDef
 from opgen.runtime.diagnostics import suggest
-from opgen.runtime.functions import is_static, shape_of
+from opgen.runtime.functions import TooCostly, is_static, shape_of
 from opgen.runtime.text.reader import Reader
-from opgen.runtime.values import UNDEFINED, Block, ComplexType, Parametric, Symbol, Type, Vector
+from opgen.runtime.values import MOST_STEPS, STEPS_LEFT, UNDEFINED, Block, ComplexType, Parametric, Symbol, Type, Vector
 from opgen.spec import schema
 from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, Region, Successor, Verified
 from opgen.spec.source import Text
@@ -43,11 +43,20 @@ class Subject:
         self.declared = {item.full_name: namespace[item.sort.name] for item in dialect.declared}
         self.sorts: dict[str, Sort] = {attribute.id: attribute.sort for attribute in model.attributes}
 
+    def run(self, code: Code, names: dict[str, Any], owner: Text) -> Any:
+        budget = STEPS_LEFT.set([MOST_STEPS])
+        try:
+            return eval(compiled(code.text), names)
+        except TooCostly as fault:
+            raise owner.fault(f"'{owner}' costs too much: {fault}", "a `hook` has no such limit") from None
+        finally:
+            STEPS_LEFT.reset(budget)
+
     def environment(self, case: Case) -> dict[str, Any]:
         names = self.namespace | case
         for name, code in self.model.lets.items():
             try:
-                names[name] = eval(compiled(code.text), names)
+                names[name] = self.run(code, names, self.model.name)
             except (*UNDEFINED, NameError):
                 names.pop(name, None)
         return names
@@ -55,11 +64,10 @@ class Subject:
     def offenders(self, check: Check, names: dict[str, Any]) -> list[values.Op | None]:
         """Where `check` is broken: at ops of a region, or at the subject itself (None)."""
         if not check.loop:
-            return [None] if eval(compiled(check.broken.text), names) else []
+            return [None] if self.run(check.broken, names, check.name) else []
         variable, ops = check.loop
-        return [
-            op for op in eval(compiled(ops.text), names) if eval(compiled(check.broken.text), names | {variable: op})
-        ]
+        found = self.run(ops, names, check.name)
+        return [op for op in found if self.run(check.broken, names | {variable: op}, check.name)]
 
     def outcome(self, case: Case) -> Outcome:
         names = self.environment(case)
@@ -75,7 +83,7 @@ class Subject:
         names = self.environment(case)
         variable = check.loop[0] if check.loop else ""
         return [
-            values.Failure(check.name, eval(compiled(check.message.text), names | {variable: op}), check.warning, op)
+            values.Failure(check.name, self.run(check.message, names | {variable: op}, check.name), check.warning, op)
             for op in ([None] if check.hooked else self.offenders(check, names))
         ]
 
@@ -187,7 +195,7 @@ class OpSubject(Subject):
         )
 
     def evaluate(self, code: Code, case: Case) -> Any:
-        return eval(compiled(code.text), self.environment(case))
+        return self.run(code, self.environment(case), self.model.name)
 
     def inferred(self, case: Case, ports: list[Port]) -> Case:
         """`case` with the types of the results `ports` inferred. Free parameters keep their values."""
@@ -195,9 +203,9 @@ class OpSubject(Subject):
         for port in ports:
             inference = self.model.inferences[port.id]
             if inference.whole:
-                case[port.id] = eval(compiled(inference.whole.text), names)
+                case[port.id] = self.run(inference.whole, names, port.name)
             else:
-                given = {key: eval(compiled(code.text), names) for key, code in inference.parameters.items()}
+                given = {key: self.run(code, names, port.name) for key, code in inference.parameters.items()}
                 case[port.id] = names[port.cls.name](
                     **given, **{key: getattr(case[port.id], key) for key in inference.free}
                 )

@@ -12,6 +12,8 @@ from opgen.spec.source import Text
 
 LONGEST = 2000
 DEEPEST = 40
+LONGEST_EXPANSION = 100_000
+"""Of an expression with its lets and its loops over listed items written out."""
 RESERVED = frozenset(
     """len min max abs sum prod all any zip enumerate sorted reversed tuple isinstance span distinct all_equal present
     is_static row_major stretches combines broadcast show hook kinds math operands self cls op loc ip reader text
@@ -20,7 +22,7 @@ RESERVED = frozenset(
     erase clone attached block internal bare failures read DEFINITION with_shape require_valid element_of with_element
     mapped_element compatible_shapes segmented build enums struct_text with_name native_type property classmethod
     cached_property DEFINITIONS OPERATION_NAME NAME PARAMETERS ALIAS BRACKETED op_operands get_asm has_trait
-    move_after move_before detach_from_parent is_before_in_block build_generic""".split()
+    move_after move_before detach_from_parent is_before_in_block build_generic metered""".split()
 ) | frozenset(dir(str))
 """Names that generated code uses, or that op and type classes already have."""
 

@@ -6,12 +6,15 @@ import io
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 Severity = Literal["error", "warning", "note", "remark"]
 EXCERPT_WIDTH = 240
+MIB = 1 << 20
+MOST_MIB = 2048
 
 
 class Source:
@@ -30,8 +33,18 @@ class Source:
             raise Error.at(place, "the file is not UTF-8 text; save it as UTF-8") from None
 
     @classmethod
-    def read(cls, path: Path, name: str | None = None) -> Source:
-        return cls.decode(name or str(path), path.read_bytes())
+    def read(cls, path: Path, name: str | None = None, most_mib: int = MOST_MIB) -> Source:
+        with path.open("rb") as file:
+            return cls.receive(file, name or str(path), most_mib, path.stat().st_size)
+
+    @classmethod
+    def receive(cls, stream: BinaryIO, name: str, most_mib: int = MOST_MIB, size: int = 0) -> Source:
+        """`size` is what the stream is known to hold."""
+        if size <= most_mib * MIB:
+            chunks = [stream.read(size), *islice(iter(partial(stream.read, MIB), b""), most_mib + 1)]
+            if sum(map(len, chunks)) <= most_mib * MIB:
+                return cls.decode(name, b"".join(chunks))
+        raise Error.at(None, f"{name} is larger than {most_mib} MiB")
 
     @cached_property
     def line_starts(self) -> list[int]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import pkgutil
 from collections.abc import Iterable
 from itertools import accumulate, pairwise
-from math import prod
 from typing import Any, TypeVar
 
 from opgen.runtime.diagnostics import Error
 from opgen.runtime.values import (
     DYNAMIC,
+    MOST_STEPS,
+    STEPS_LEFT,
     Container,
     Holder,
     Ints,
@@ -25,12 +27,35 @@ T = TypeVar("T")
 LONGEST_RANGE = 1 << 16
 
 
+class TooCostly(ValueError):
+    """Rules took more steps than they may."""
+
+
+def spend(steps: int) -> None:
+    if left := STEPS_LEFT.get():
+        left[0] -= steps
+        if left[0] < 0:
+            raise TooCostly(f"its ranges and nested loops take more than {MOST_STEPS} steps")
+
+
+def metered(items: tuple[T, ...]) -> tuple[T, ...]:
+    """What a loop inside another runs over."""
+    spend(len(items))
+    return items
+
+
+def prod(numbers: Iterable[int]) -> int:
+    """The digits pile up, so the time grows with the square of the count."""
+    spend(len(factors := tuple(numbers)) ** 2)
+    return math.prod(factors)
+
+
 def span(*bounds: int) -> Ints:
     """`range` in a rule. It is bounded, since its arguments may come from the IR."""
     numbers = range(*bounds)
     if len(numbers) > LONGEST_RANGE:
         raise ValueError(f"a range is longer than {LONGEST_RANGE}")
-    return tuple(numbers)
+    return metered(tuple(numbers))
 
 
 def distinct(items: tuple[object, ...]) -> bool:
@@ -50,7 +75,8 @@ def is_static(shape: Ints) -> bool:
 
 
 def row_major(shape: Ints) -> Ints:
-    return tuple([prod(shape[i + 1 :]) for i in range(len(shape))])
+    spend(len(shape) ** 2)
+    return tuple([math.prod(shape[i + 1 :]) for i in range(len(shape))])
 
 
 def stretches(shape: Ints, target: Ints) -> bool:

@@ -6,8 +6,8 @@ import re
 import struct
 from typing import Any, Generic, TypeVar
 
+from opgen.runtime.text.reader import HIGHEST_RANK, WORD, Reader, quote
 from opgen.runtime.text.reader import STRING as QUOTED
-from opgen.runtime.text.reader import WORD, Reader, quote
 from opgen.runtime.values import (
     AffineMap,
     Container,
@@ -318,6 +318,8 @@ class Dims(Kind[Ints]):
 
     def bounded(self, reader: Reader, text: str) -> Ints:
         words = text.replace("x", " ").split()
+        if len(words) > HIGHEST_RANK:
+            reader.fail(f"a rank of at most {HIGHEST_RANK}", reader.end - len(text))
         if LONG_NUMBER.search(text) and any(len(word) > 19 or (word != "?" and int(word) >> 63) for word in words):
             reader.fail("lengths and strides that fit in 63 bits", reader.end - len(text))
         return lengths(words)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from opgen.runtime.decoding import divide
@@ -12,6 +12,7 @@ from opgen.runtime.views import View
 
 V = TypeVar("V")
 S = TypeVar("S")
+MOST_INLINED, DEEPEST_CALL = 1_000_000, 100
 
 
 class Math(Protocol[S]):
@@ -34,28 +35,59 @@ def nested(op: ir.Operation) -> list[ir.Operation]:
     return [op, *(found for child in inner for found in nested(child))]
 
 
-def callee(call: ir.OpView) -> ir.OpView:
-    """The function that a func.call calls. Refuses one that has no single block to put in its place."""
-    scope = call.operation.parent
+def callee(call: ir.OpView, tables: dict[ir.Operation, ir.SymbolTable] | None = None) -> ir.OpView:
+    """The function that a func.call calls. Refuses one that has no single block to put in its place.
+
+    `tables` keeps each module's symbols from one call to the next, which is right until a function is erased.
+    """
+    scope, tables = call.operation.parent, {} if tables is None else tables
     while scope.name != "builtin.module":
         scope = scope.parent
-    function = ir.SymbolTable(scope)[call.attributes["callee"].value]
+    if scope not in tables:
+        tables[scope] = ir.SymbolTable(scope)
+    function = tables[scope][call.attributes["callee"].value]
     if len(function.regions[0].blocks) != 1:
         raise Refusal(call, "calls a function whose body is not a single block")
     return function
 
 
-def executed(block: ir.Block, callers: tuple[ir.OpView, ...] = ()) -> Iterator[ir.OpView]:
+class Inlining:
+    """Lists the ops of each function once, however often it is called, so a blow-up is seen before it happens."""
+
+    def __init__(self) -> None:
+        self.tables: dict[ir.Operation, ir.SymbolTable] = {}
+        self.bodies: dict[ir.OpView, tuple[list[ir.OpView], int]] = {}
+        """The ops that each function runs, and how deep its calls go."""
+
+    def ops(self, block: ir.Block, callers: tuple[ir.OpView, ...]) -> tuple[list[ir.OpView], int]:
+        found: list[ir.OpView] = []
+        height = 0
+        for op in list(block.operations)[:-1]:
+            parts = [self.ops(inner, callers) for region in op.regions for inner in region.blocks]
+            if op.operation.name == "func.call":
+                parts.append(self.called(op, callers))
+            for ops, below in parts:
+                found += ops
+                height = max(height, below)
+                if len(found) > MOST_INLINED:
+                    raise Refusal(op, f"makes a function of more than {MOST_INLINED} ops once calls are inlined")
+            found.append(op)
+        return found, height
+
+    def called(self, call: ir.OpView, callers: tuple[ir.OpView, ...]) -> tuple[list[ir.OpView], int]:
+        if (function := callee(call, self.tables)) in callers:
+            raise Refusal(call, "calls a function from within itself")
+        if function not in self.bodies and len(callers) <= DEEPEST_CALL:
+            self.bodies[function] = self.ops(function.regions[0].blocks[0], (*callers, function))
+        ops, height = self.bodies.get(function, ([], 0))
+        if len(callers) + height > DEEPEST_CALL:
+            raise Refusal(call, f"is in a chain of more than {DEEPEST_CALL} calls")
+        return ops, height + 1
+
+
+def executed(block: ir.Block, callers: tuple[ir.OpView, ...] = ()) -> list[ir.OpView]:
     """The ops that running a block runs, but for terminators: each after those of its regions or its callee."""
-    for op in list(block.operations)[:-1]:
-        if op.operation.name == "func.call":
-            if (function := callee(op)) in callers:
-                raise Refusal(op, "calls a function from within itself")
-            yield from executed(function.regions[0].blocks[0], (*callers, function))
-        for region in op.regions:
-            for inner in region.blocks:
-                yield from executed(inner, callers)
-        yield op
+    return Inlining().ops(block, callers)[0]
 
 
 class Lowering(Generic[V]):
@@ -69,6 +101,7 @@ class Lowering(Generic[V]):
 
     def __init__(self) -> None:
         self.values: dict[ir.Value, V] = {}
+        self.symbol_tables: dict[ir.Operation, ir.SymbolTable] = {}
 
     def elementwise(self, op: View, formula: Formula, operands: Sequence[V]) -> V:
         """Apply `formula` at every position of the op's result. This is how ops with `compute` are lowered."""
@@ -88,7 +121,7 @@ class Lowering(Generic[V]):
             return self.foreign(op)
         operands = [self.values[value] for value in op.operation.operands]
         if not name:
-            return self.lower_block(callee(op).regions[0].blocks[0], operands)
+            return self.lower_block(callee(op, self.symbol_tables).regions[0].blocks[0], operands)
         method: Callable[..., Any] = getattr(self, name)
         lowered = method(op, *divide(op.operation, op.DEFINITION.operands, operands))
         ports = op.DEFINITION.results

@@ -16,6 +16,7 @@ from opgen.runtime.mlir import ir
 from opgen.runtime.text.inbound import Inbound
 from opgen.runtime.text.outbound import Outbound
 from opgen.runtime.text.reader import SyntaxFault, quote
+from opgen.runtime.values import UNDEFINED
 from opgen.runtime.verifier import Finding, collecting, skipping
 
 FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
@@ -153,7 +154,7 @@ def public(message: str) -> str:
     """One of MLIR's messages, with declared types in their own syntax."""
     try:
         return Outbound(message, frozenset(LOADED), aliases=False).translate()
-    except ValueError:
+    except UNDEFINED:  # a message may show an op that is too broken to print
         return message
 
 

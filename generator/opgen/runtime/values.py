@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -16,10 +17,10 @@ if TYPE_CHECKING:
     from opgen.runtime.text.reader import Reader
 
 Ints = tuple[int, ...]
-INTEGER = re.compile(r"([su]?)i(\d+)")
+INTEGER = re.compile(r"([su]?)i(\d{1,19})")
 FLOAT = re.compile(r"b?f(16)|f(32|64|80|128)|f([468])E\dM\d\w*|tf(32)")
 AFFINE_MAP = re.compile(r"(?:affine_map ?< ?)?(\(([^()]*)\) ?(?:\[([^][]*)\])? ?-> ?\(([^<>]*)\)) ?>?")
-HOLDER = re.compile(r"(tensor|memref|vector|complex)\s*<\s*((?:(?:\d+|[?*]|\[\d+\])\s*x\s*)*)(.*)>", re.S)
+HOLDER = re.compile(r"(tensor|memref|vector|complex)\s*<\s*((?:(?:\d{1,19}|[?*]|\[\d+\])\s*x\s*)*)(.*)>", re.S)
 NESTING = re.compile(r'"(?:[^"\\]|\\.)*"|->|[][(){}<>,]')
 
 
@@ -348,10 +349,15 @@ class Failure(NamedTuple):
 UNDEFINED = (ArithmeticError, LookupError, ValueError, AttributeError)
 """What an expression raises on values that it does not apply to."""
 
+MOST_STEPS = 1_000_000
+STEPS_LEFT: ContextVar[list[int] | None] = ContextVar("steps", default=None)
+"""How many more items the ranges and inner loops of the rules that are running may take."""
+
 
 def collect(checks: Iterator[Failure]) -> tuple[Failure, ...]:
     """Run a generated verifier. A rule that cannot be evaluated is an error unless an earlier one explains it."""
     failures: list[Failure] = []
+    budget = STEPS_LEFT.set([MOST_STEPS])
     try:
         for failure in checks:
             if not failure.needs_all or all(other.warning or other.needs_all for other in failures):
@@ -359,4 +365,6 @@ def collect(checks: Iterator[Failure]) -> tuple[Failure, ...]:
     except UNDEFINED as fault:
         if all(failure.warning for failure in failures):
             failures.append(Failure("undefined", f"has values that one of its rules cannot evaluate: {fault}"))
+    finally:
+        STEPS_LEFT.reset(budget)
     return tuple(failures)

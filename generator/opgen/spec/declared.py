@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from opgen.rules import sorts
 from opgen.rules.checks import compile_expression, compile_rule
 from opgen.rules.expressions import Code, Scope, variable
 from opgen.rules.sorts import Sort
-from opgen.rules.syntax import checked_name, identifier, names_in, spelling
+from opgen.rules.syntax import DEEPEST, LONGEST_EXPANSION, checked_name, identifier, names_in, spelling
 from opgen.spec import schema
 from opgen.spec.format_check import Checker
 from opgen.spec.format_expansion import Format
@@ -33,6 +34,7 @@ def check_distinct(names: Sequence[Text], owner: str) -> None:
 def with_lets(scope: Scope, specs: Mapping[Text, Text]) -> tuple[Scope, dict[str, Code]]:
     """Each let may use those before it, so there can be no cycle."""
     lets = {}
+    sizes: dict[str, int] = {}
     for name, text in specs.items():
         for used in sorted(names_in(text) & specs.keys() - scope.names.keys()):
             is_circle = used == name or name in names_in(specs[used])  # type: ignore[index]
@@ -41,6 +43,11 @@ def with_lets(scope: Scope, specs: Mapping[Text, Text]) -> tuple[Scope, dict[str
             )
             raise text.fault(problem, "each let may use only those before it", text.index(used), len(used))
         lets[identifier(checked_name(name))] = code = compile_expression(text, scope)
+        sizes[identifier(name)] = len(code.text) + sum(sizes.get(word, 0) for word in re.findall(r"\w+", code.text))
+        if sizes[identifier(name)] > LONGEST_EXPANSION:
+            raise text.fault(f"with its lets written out, this is longer than {LONGEST_EXPANSION} characters")
+        if str(code.sort).count("list of") > DEEPEST:
+            raise text.fault(f"lists may nest at most {DEEPEST} deep")
         scope = scope._replace(names={**scope.names, spelling(name): variable(name, code.sort)})
     return scope, lets
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from opgen.rules import sorts
 from opgen.rules.checks import Check, compile_expression, interpolated, violation
-from opgen.rules.expressions import ATOM, COMPARISON, SUM, Code, Scope, combined, variable
+from opgen.rules.expressions import ATOM, COMPARISON, SUM, Code, Scope, combined, unmetered, variable
 from opgen.rules.sorts import BOOL, SYMBOL, list_of, optional
 from opgen.rules.syntax import identifier
 from opgen.runtime.diagnostics import suggest
@@ -88,7 +88,7 @@ class Typing:
                     key.like(f"{port.name}_{'equals' if key == 'type' else key}"),
                     violation(presence(port), holds),
                     message,
-                    f"`{holds.text}`",
+                    f"`{unmetered(holds.text)}`",
                     derived=True,
                     is_equation=True,
                 )

@@ -14,6 +14,8 @@ from opgen.spec.model import Dialect
 from opgen.spec.source import Faults, Text
 
 STANDARD = Path(__file__).parents[1] / "standard.yaml"
+MOST_MIB = 16
+MOST_INCLUDES = 200
 
 
 def spec_files(folder: Path) -> list[Path]:
@@ -41,13 +43,16 @@ def read_project(root: Path) -> list[Dialect]:
 
 
 def source_of(path: Path, root: Path) -> Source:
-    return Source.read(path, "<standard>" if path == STANDARD else Path(os.path.relpath(path, root)).as_posix())
+    name = "<standard>" if path == STANDARD else Path(os.path.relpath(path, root)).as_posix()
+    return Source.read(path, name, MOST_MIB)
 
 
 def with_includes(library: schema.Library, chain: tuple[Path, ...], root: Path) -> list[schema.Library]:
     """All that a library includes, and then itself. `chain` is the files that lead to it, and its own."""
-    found = []
+    found: list[schema.Library] = []
     for name in library.include:
+        if len(found) + len(chain) > MOST_INCLUDES:
+            raise name.fault(f"a file may include at most {MOST_INCLUDES} others, directly or not")
         path = STANDARD if name == "standard" else chain[-1].parent / name
         if not os.path.isfile(path):
             raise name.fault(f"there is no file '{name}' to include", "give `standard`, or a path from this file")

@@ -23,6 +23,7 @@ from opgen.spec.model import Member, Op, Port, Region, Successor
 from opgen.spec.source import Faults, Text, among
 from opgen.spec.vocabulary import Vocabulary
 
+MOST_BASES = 100
 MERGED = ("operands", "attributes", "regions", "successors", "results", "let", "rules", "rewrites", "implements")
 
 
@@ -35,6 +36,8 @@ def inherited(name: Text, specs: Mapping[Text, schema.Op], below: tuple[str, ...
         raise spec.extends.fault(f"there is no '{spec.extends}' to extend", suggest(spec.extends, specs))
     if spec.extends in (*below, name):
         raise spec.extends.fault(f"`extends` goes round in a circle: {' -> '.join([*below, name, spec.extends])}")
+    if len(below) >= MOST_BASES:
+        raise spec.extends.fault(f"an op may extend a chain of at most {MOST_BASES} others")
     base = inherited(spec.extends, specs, (*below, name))
     changes: dict[str, Any] = {key: getattr(spec, key) for key in spec.model_fields_set}
     changes |= {key: getattr(base, key) | getattr(spec, key) for key in MERGED}

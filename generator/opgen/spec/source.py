@@ -18,7 +18,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 DEEPEST = 50
 MOST_NODES = 1_000_000
-"""In one file, with its aliases expanded."""
+"""In one file, with its aliases expanded. Text counts once more for each ten characters."""
 FLOW_HINT = "inside {...} or [...], quote any text that holds brackets, commas or ': '"
 
 
@@ -96,8 +96,9 @@ class Composer:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.events = yaml.parse(source.text, yaml.CSafeLoader)
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.nodes = 0
+        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        """The value of each, its size and its height."""
+        self.nodes = self.deepest = 0
 
     def offset(self, mark: Any) -> int:
         starts = self.source.line_starts
@@ -110,6 +111,11 @@ class Composer:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event, self.node(event, depth + 1)
 
+    def reach(self, event: Any, depth: int) -> None:
+        if depth > DEEPEST:
+            raise self.fault(event, f"YAML nests more than {DEEPEST} deep")
+        self.deepest = max(self.deepest, depth)
+
     def node(self, event: Any, depth: int = 0) -> Any:
         before = self.nodes
         self.nodes += 1
@@ -117,16 +123,18 @@ class Composer:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.fault(event, f"no anchor '{event.anchor}' is complete at this point")
-            value, size = self.anchors[event.anchor]
+            value, size, height = self.anchors[event.anchor]
             self.nodes += size
             if self.nodes > MOST_NODES:
                 raise self.fault(event, f"aliases expand this file past {MOST_NODES} nodes")
+            self.reach(event, depth + height)
             return value
-        if depth > DEEPEST:
-            raise self.fault(event, f"YAML nests more than {DEEPEST} deep")
+        outer, self.deepest = self.deepest, 0
+        self.reach(event, depth)
         if event.tag:
             raise self.fault(event, f"'{event.tag}' reads as a YAML tag; quote the text that starts with it")
         if isinstance(event, yaml.ScalarEvent):
+            self.nodes += len(event.value) // 10
             empty = not event.style and event.value in ("", "~", "null")
             value = None if empty else Text.of(event.value, self.source, self.offset(event.start_mark))
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -134,7 +142,8 @@ class Composer:
         else:
             value = self.mapping(depth)
         if event.anchor:
-            self.anchors[event.anchor] = value, self.nodes - before
+            self.anchors[event.anchor] = value, self.nodes - before, self.deepest - depth
+        self.deepest = max(outer, self.deepest)
         return value
 
     def mapping(self, depth: int) -> dict[Text, Any]:
@@ -173,6 +182,8 @@ def load(source: Source) -> Any:
             hint = "quote text that holds ': ', or leave out the space"
         if "cannot start any token" in str(fault.problem):
             hint = "indent with spaces, and quote text that starts with ` % or @"
+        if "\xa0" in source.line(place.line - 1) + source.line(place.line):
+            hint = "this line or the one above has a no-break space (U+00A0); type a plain one"
         raise Error(error(place, f"{fault.problem} {fault.context or ''}".strip(), hint)) from None
     except yaml.reader.ReaderError as fault:
         raise Error.at(source.place(min(fault.position, len(source.text))), str(fault.reason)) from None

@@ -24,7 +24,8 @@ from opgen.runtime.text.generic import (
     segments,
     successors_text,
 )
-from opgen.runtime.text.reader import SyntaxFault
+from opgen.runtime.text.limits import Expansions, check_nesting
+from opgen.runtime.text.reader import ATOM, REGION, SyntaxFault
 from opgen.runtime.text.translator import Translator
 from opgen.runtime.values import Failure, Parametric, Type, collect
 
@@ -41,12 +42,16 @@ class Inbound(Translator):
         self.plain_types: dict[tuple[type[Type], str], tuple[Type, str]] = {}
         self.tails: dict[tuple[str, int, str], str] = {}
         """What follows the operands of a plain op, by its name, its commas, and the rest of its line."""
+        self.expansions = Expansions()
         self.plain: set[str] = set()
         self.doubted: set[str] = set()
         self.shifted: list[int] = []
         """The offsets after which an op may have left its column."""
 
     def translate(self) -> str:
+        if REGION in self.text:
+            raise SyntaxFault(self.text.index(REGION), "text cannot hold a NUL character", "save the file as UTF-8")
+        check_nesting(self.text)
         self.end = 0
         self.scan()
         if self.names:
@@ -92,13 +97,24 @@ class Inbound(Translator):
     def alias(self, name: str) -> None:
         """Remember what an alias stands for, as rules about a type need its parameters."""
         resume, failures = self.end, len(self.failures)
-        self.advance(resume)
+        self.expansions.add(name, self.definition(resume), self.skip(resume))
         if name[0] == "!" or self.peek(tuple(f"#{dialect}{mark}" for dialect in self.dialects for mark in ".<")):
             self.aliases[name] = self.type()
         elif self.peek("affine_map"):
             self.maps[name] = self.attribute()
         del self.failures[failures:]
         self.end = resume
+
+    def definition(self, start: int) -> str:
+        """The text of what an alias stands for, found by its brackets alone."""
+        self.advance(start)
+        while True:
+            if word := ATOM.match(self.text, self.position):
+                self.advance(word.end())
+            if self.peek(("(", "[", "{", "<")):
+                self.brackets()
+            if not (self.accept("->") or self.accept(":")):
+                return self.text[start : self.end]
 
     def spell(self, value: Type) -> str:
         internal = value.internal

@@ -11,6 +11,8 @@ from opgen.runtime.values import Failure, Parametric, Type, builtin_type, native
 
 T = TypeVar("T")
 STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+OPEN_STRING = f"{STRING}?"
+"""For searches, which would otherwise start again at each escaped quote of a string that is never closed."""
 OPERAND = r"%[\w$.-]+(?:#\d+)?"
 SPACE = re.compile(r"\s*(?://[^\n]*\s*)*")
 WORD = re.compile(r"[A-Za-z_][\w$.]*")
@@ -18,8 +20,8 @@ WORD_PART = re.compile(r"[\w$.]")
 INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,32}|\d{1,40})")
 TYPE_NAME = re.compile(r"[!#][\w$.]+|[A-Za-z_]\w*")
 ATOM = re.compile(rf"{STRING}|[#!@]?-?[\w$.]+(?:(?<=\d[eE])[-+]\d+)?(?:::@[\w$.]+)*|@{STRING}")
-BRACKET = re.compile(rf"{STRING}|//[^\n]*|->|[<>]=(?!\s*[\"\[])|[][(){{}}<>]")
-NAME_INSIDE = re.compile(rf"{STRING}|//[^\n]*|[!#]\w+<\w+|[!#][\w$.]+")
+BRACKET = re.compile(rf"{OPEN_STRING}|//[^\n]*|->|[<>]=(?!\s*[\"\[])|[][(){{}}<>]")
+NAME_INSIDE = re.compile(rf"{OPEN_STRING}|//[^\n]*|[!#]\w+<\w+|[!#][\w$.]+")
 BLOCK = re.compile(r"\^[\w$.-]+")
 NEXT_BLOCK = re.compile(r",\s*\^")
 NEXT_REGION = re.compile(r",\s*\{")
@@ -29,6 +31,8 @@ NEXT_OPERAND = re.compile(r",\s*(?://[^\n]*\s*)*%")
 RESULTS = re.compile(r"%[\w$.-]+(?::\d+)?(?:\s*,\s*%[\w$.-]+(?::\d+)?)*\s*=")
 ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 DEEPEST = 200
+HIGHEST_RANK = 256
+HIGH_RANK = re.compile(rf"<\s*(?:[\d?]+\s*x\s*){{{HIGHEST_RANK + 1}}}")
 REGION = "\0"
 """Stands for a region in an op's text. The region itself is translated where it lies."""
 EMPTY_REGION = re.compile(r"\{\s*(?://[^\n]*\s*)*\}")
@@ -206,7 +210,7 @@ class Reader:
         """Skip from an opening bracket to its partner."""
         depth = 0
         for match in BRACKET.finditer(self.text, self.position):
-            if match.end() - match.start() == 1:
+            if match.end() - match.start() == 1 and match[0] != '"':
                 depth += 1 if match[0] in "([{<" else -1
                 if depth == 0:
                     return self.advance(match.end())
@@ -238,6 +242,8 @@ class Reader:
                     return value
                 self.brackets()
         text = self.text[start : self.end]
+        if len(text) > HIGHEST_RANK and HIGH_RANK.search(text):
+            self.fail(f"a rank of at most {HIGHEST_RANK}", start)
         if "!" not in text and "#" not in text and "//" not in text:
             return native_type(text)
         self.descend()

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from opgen.runtime.definition import OPS, OpDef
-from opgen.runtime.text.reader import REGION, STRING, Reader, SyntaxFault
+from opgen.runtime.text.reader import OPEN_STRING, REGION, Reader, SyntaxFault
 
 Edit = tuple[int, int, str]
 
@@ -17,7 +17,7 @@ def landmarks(dialects: frozenset[str], in_region: bool) -> re.Pattern[str]:
     ours = "|".join(map(re.escape, sorted(dialects))) or "(?!)"
     ops = [rf"{re.escape(name)}\.(?<![\w$.%@^-]{re.escape(name)}\.)[\w$.]+" for name in sorted(dialects)]
     others = [
-        STRING,
+        OPEN_STRING,
         r"//[^\n]*",
         rf"!(?:{ours})[.<][\w$.]+",
         rf"#(?:{ours})[.<][\w$.]+",
