@@ -12,7 +12,7 @@ from opgen.programs import Programs
 from opgen_lowerings.gpu.target import GpuKernel
 
 ROOT = Path(__file__).parents[1]
-ELEMENTS = {dtype: name for name, dtype in reversed(DTYPES.items()) if name[0] != "i" or name == "i1"}
+ELEMENTS = {dtype: name for name, dtype in reversed([*DTYPES.items()]) if name[0] != "i" or name == "i1"}
 
 
 @cache

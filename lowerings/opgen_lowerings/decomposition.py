@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, TypeAlias
 
-import ml_dtypes
-
-from opgen.execution.layout import DTYPES
+from opgen.execution.layout import largest_finite
 from opgen.runtime.lowering import Formula, nested
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
@@ -120,7 +118,7 @@ class Decomposition(Skeleton[Value]):
             for point in zero:  # f32 would round a sum of 32 bits
                 y = math.apply("add", math.cast(y, real), math.cast(point, real))
             if element.is_float:
-                largest = float(ml_dtypes.finfo(DTYPES[element]).max)
+                largest = largest_finite(element)
                 y = math.cast(y, element) if element == "f64" else y
                 y = math.apply("min", math.apply("max", y, math.constant(-largest)), math.constant(largest))
             return math.cast(y, element)

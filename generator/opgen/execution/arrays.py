@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opgen.execution.layout import Array, Layout
+from opgen.execution.layout import Array, Layout, dtype_named
 
 word_at, HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 MOST_FORMS = 16
@@ -39,7 +39,7 @@ def to_numpy(tensor: Any) -> Array:
     torch, tensor = sys.modules["torch"], tensor.detach().resolve_neg().cpu()
     name = str(tensor.dtype).removeprefix("torch.").replace("float4_e2m1fn_x2", "uint8")
     array: Array = tensor.view(getattr(torch, f"int{8 * min(tensor.itemsize, 8)}")).numpy()
-    return array.view(name)
+    return array.view(dtype_named(name))
 
 
 def to_torch(array: Array) -> Any:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -21,18 +21,48 @@ from opgen.runtime.module import Refusal
 from opgen.runtime.values import Ints, Tensor, Type
 
 Array = np.ndarray[Any, Any]
-SCALARS: dict[str, Any] = {
-    "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64, "i1": np.bool_,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz, "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz, "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
-    "f6E2M3FN": ml_dtypes.float6_e2m3fn, "f6E3M2FN": ml_dtypes.float6_e3m2fn, "f4E2M1FN": ml_dtypes.float4_e2m1fn,
-    "i4": ml_dtypes.int4, "si4": ml_dtypes.int4, "ui4": ml_dtypes.uint4,
-    **{f"{sign}i{n}": f"{'u' * (sign == 'u')}int{n}" for sign in ("", "s", "u") for n in (8, 16, 32, 64)},
+NUMPY_NAMES = {
+    "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "i1": "bool",
+    "f8E4M3FN": "float8_e4m3fn", "f8E4M3FNUZ": "float8_e4m3fnuz", "f8E5M2": "float8_e5m2",
+    "f8E5M2FNUZ": "float8_e5m2fnuz", "f8E8M0FNU": "float8_e8m0fnu",
+    "f6E2M3FN": "float6_e2m3fn", "f6E3M2FN": "float6_e3m2fn", "f4E2M1FN": "float4_e2m1fn",
+    **{f"{sign}i{n}": f"{'u' * (sign == 'u')}int{n}" for sign in ("", "s", "u") for n in (4, 8, 16, 32, 64)},
 }  # fmt: skip
-DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(scalar) for name, scalar in SCALARS.items()}
 LARGEST = 1 << 62
 BLOCK_SCALED = re.compile(r"!tosa\.block_scaled<BLOCK_SHAPE_(\d+):(\w+):([\w!.]+)>")
 MXINT8 = "!tosa.mxint8"
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """Importing ml_dtypes takes longer than most commands, so it waits until one of its types is needed."""
+    if name not in np.sctypeDict:
+        importlib.import_module("ml_dtypes")
+    found: np.dtype[Any] = np.dtype(name)
+    return found
+
+
+class Dtypes(Mapping[str, np.dtype[Any]]):
+    """For each element type that can be run."""
+
+    def __getitem__(self, element: str) -> np.dtype[Any]:
+        return dtype_named(NUMPY_NAMES[element])
+
+    def __contains__(self, element: object) -> bool:
+        return element in NUMPY_NAMES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(NUMPY_NAMES)
+
+    def __len__(self) -> int:
+        return len(NUMPY_NAMES)
+
+
+DTYPES = Dtypes()
+
+
+def largest_finite(element: str) -> float:
+    return float(importlib.import_module("ml_dtypes").finfo(DTYPES[element]).max)
 
 
 @dataclass(frozen=True)

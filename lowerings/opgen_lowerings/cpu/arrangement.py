@@ -21,11 +21,11 @@ from opgen_lowerings.cpu.tiling import parts_of
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import joined
 from opgen_lowerings.fusion.expr import Expr
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis, Kernel, axis
 from opgen_lowerings.fusion.rewrite import stepped
 from opgen_lowerings.fusion.scalars import is_float, make, reduce
-from opgen_lowerings.gpu.splitting import split_gemm
-from opgen_lowerings.gpu.tiling import ceil_div
+from opgen_lowerings.fusion.splitting import split_gemm
 
 OWN = {"a": "m", "b": "n"}
 LEAST_TASK = 48 * 48

@@ -14,10 +14,9 @@ from opgen_lowerings.cpu.order import is_dense, runs_along
 from opgen_lowerings.cpu.products import Tile, Words, tile_along, tiles_across, words_for
 from opgen_lowerings.cpu.stage import threads_for
 from opgen_lowerings.cpu.tiling import balanced
-from opgen_lowerings.fusion.index import number
+from opgen_lowerings.fusion.index import ceil_div, number
 from opgen_lowerings.fusion.kernels import Kernel
 from opgen_lowerings.fusion.scalars import is_float
-from opgen_lowerings.gpu.tiling import ceil_div
 
 TRANSPOSING, GATHERING, REREADING, ACCUMULATING = 0.4, 2.5, 0.12, 0.35
 """Cycles for an element, beyond those of evaluating it."""

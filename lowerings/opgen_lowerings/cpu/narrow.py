@@ -14,8 +14,7 @@ from opgen_lowerings.fusion import numerics
 from opgen_lowerings.fusion.expr import Expr
 from opgen_lowerings.fusion.numerics import FORMATS, SCALE, Format, choose, op, shortened, test
 from opgen_lowerings.fusion.rewrite import substitute
-from opgen_lowerings.fusion.scalars import make, select
-from opgen_lowerings.gpu.shortcuts import without
+from opgen_lowerings.fusion.scalars import make, select, without
 
 HALVES = ("f16", "bf16")
 HALF = Format(5, 10, 15, 0x7BFF, 0x7E00, 0x7C00)

@@ -16,10 +16,10 @@ from opgen_lowerings.cpu.tiling import Tiles, balanced
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.numerics import op
 from opgen_lowerings.fusion.rewrite import guarded, substitute
 from opgen_lowerings.fusion.scalars import as_index, both, const, guard_of, is_float, less, load, make, negated, select
-from opgen_lowerings.gpu.tiling import ceil_div
 
 MOST_ROWS = 8
 """Each row may need an address register."""

@@ -14,8 +14,8 @@ from opgen_lowerings.cpu.kernels import attention, check, gemm, pointwise, reduc
 from opgen_lowerings.cpu.memory import ZEROS
 from opgen_lowerings.cpu.stage import TASKS_FOR_A_THREAD, Stage
 from opgen_lowerings.fusion.expr import Buffer, size_in_bytes
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel, Plan
-from opgen_lowerings.gpu.tiling import ceil_div
 
 KINDS: dict[str, ModuleType] = {
     "map": pointwise,

@@ -10,8 +10,8 @@ from opgen_lowerings.cpu.memory import Memory, in_memory
 from opgen_lowerings.cpu.values import type_of, vector
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import WIDTHS, Buffer, Expr
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.scalars import load
-from opgen_lowerings.gpu.tiling import ceil_div
 
 LEAST_CYCLES_FOR_A_THREAD, LEAST_CYCLES_FOR_A_TASK, TASKS_FOR_A_THREAD = 40_000, 8_000, 16
 

@@ -17,11 +17,11 @@ from opgen_lowerings.cpu.tiling import Tiles, later, limited
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer, Expr, loads, nodes, size_in_bytes
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import substitute
 from opgen_lowerings.fusion.scalars import load
 from opgen_lowerings.fusion.tensors import IndexNodes
-from opgen_lowerings.gpu.tiling import ceil_div
 
 PREFETCHED_BYTES, LINES_AHEAD = 4096, 4
 """How far ahead gathered rows are prefetched, and each line that a transpose reads."""

@@ -34,7 +34,7 @@ SMALL_WORKSPACE = 1 << 18
 class CpuKernel(Kernel):
     def __init__(self, function: ir.OpView, signature: Signature, module: Module) -> None:
         super().__init__(signature)
-        program = Program(with_siblings(plan(function, signature, fuses_attention=True)), this_host())
+        program = Program(with_siblings(plan(function, signature)), this_host())
         self.native = Native(program.text, ["run"])
         self.entry = RUN(self.native.addresses["run"])
         self.steps, self.constants = program.steps, program.constants

@@ -11,10 +11,10 @@ from opgen_lowerings.cpu.stage import Stage
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis, axis
 from opgen_lowerings.fusion.scalars import clamp, make
-from opgen_lowerings.gpu.splitting import MOST_PARTS, part_length
-from opgen_lowerings.gpu.tiling import ceil_div
+from opgen_lowerings.fusion.splitting import MOST_PARTS, part_length
 
 GRANULE = 64
 """Elements. Any vector divides a tile that is a multiple of this."""

@@ -145,3 +145,19 @@ def recognise(gemm: Kernel, producers: Producers, widest_head: int) -> Kernel | 
     operands |= {f"keep_{i}": keep for i, keep in enumerate(keeps)}
     stores = (*gemm.stores, *(store for store in kept if not any(node.op == "reduce" for node in nodes([store.value]))))
     return Kernel("attention", sweep_axes(gemm, depth), stores, operands)
+
+
+def limits(kernel: Kernel) -> tuple[list[Expr], list[Expr], list[Expr]]:
+    """The masks as first keys to keep and first keys to drop, for each query; and those that are neither."""
+    firsts, stops, others = [], [], []
+    for keep in (test for name, test in kernel.operands.items() if name.startswith("keep") and test is not TRUE):
+        key = kernel.counter("keys")
+        scale = index.terms_of(keep.args[0])[0].get(key, 0) if keep.op == "nonneg" else 0
+        rest = index.add(keep.args[0], key, -scale) if scale else key
+        if abs(scale) != 1 or key in rest.vars:
+            others.append(keep)
+        elif scale > 0:
+            firsts.append(index.linear([(rest, -1)]))
+        else:
+            stops.append(index.add(rest, 1))
+    return firsts, stops, others

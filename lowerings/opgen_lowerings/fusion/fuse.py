@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import inf
 
 from opgen.execution.layout import Signature
 from opgen.runtime.mlir import ir
@@ -104,11 +105,12 @@ def live(kernels: list[Kernel]) -> list[Kernel]:
     return kept[::-1]
 
 
-def plan(function: ir.OpView, signature: Signature, fuses_attention: bool, widest_head: int = WIDEST_HEAD) -> Plan:
-    scratch, reader = ir.Module.create(), Reader()
+def plan(function: ir.OpView, signature: Signature, widest_head: int = WIDEST_HEAD, longest_patch: float = inf) -> Plan:
+    """The target's limits are on the heads of fused attention, and on the updates that a scatter applies to a line."""
+    scratch, reader = ir.Module.create(), Reader(longest_patch)
     with ir.InsertionPoint(scratch.body):
         lowered = convert_function(function, ToLinalg(RockAnchors()), Bridges())
-    unfused, fuser = reader.read(lowered, signature), Fuser(reader, widest_head if fuses_attention else 0)
+    unfused, fuser = reader.read(lowered, signature), Fuser(reader, widest_head)
     for kernel in unfused.kernels:
         fuser.add(kernel)
     return replace(unfused, kernels=tuple(live(fuser.kernels)))

@@ -147,3 +147,7 @@ def inverse(offset: Expr, size: int, flat: Expr) -> Mapping[Expr, Expr] | None:
     if constant or any(atom.op != "var" for atom in variables) or volume(variables) != size:
         return None
     return spread(flat, variables) if together(variables) is offset else None
+
+
+def ceil_div(n: int, block: int) -> int:
+    return -(-n // block)

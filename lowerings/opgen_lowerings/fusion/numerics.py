@@ -116,3 +116,8 @@ def expand_bf16(roots: Iterable[Expr]) -> list[Expr]:
         return None
 
     return rewrite(roots, change)
+
+
+def without_fp8(operand: Expr) -> Expr:
+    """Its bytes, if it is an 8-bit float."""
+    return operand.args[0] if operand.type in FORMATS else operand

@@ -64,8 +64,8 @@ def affine(expression: Any, loops: Sequence[Expr]) -> Expr:
 
 
 class Reader(Builder):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, longest_patch: float) -> None:
+        super().__init__(longest_patch)
         self.tensors: dict[ir.Value, Tensor] = {}
         self.scalars: dict[ir.Value, Expr] = {}
 

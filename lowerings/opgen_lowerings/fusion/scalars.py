@@ -215,3 +215,12 @@ def reduce(function: str, body: Expr, column: Expr) -> Expr:
 def identity(function: str, type_: str) -> Expr:
     lowest = {"maximumf": -math.inf, "maxsi": 1 << WIDTHS[type_] - 1}
     return const(lowest.get(function, 0), type_)
+
+
+def without(x: Expr, name: str, operand: int) -> Expr | None:
+    """`y`, if `x` is the op `name` of `y` and that constant."""
+    return x.args[0] if x.op == name and value_of(x.args[1]) == operand else None
+
+
+def sums_of(type_: str) -> str:
+    return "f32" if is_float(type_) else "i32"

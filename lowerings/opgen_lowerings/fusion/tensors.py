@@ -20,7 +20,7 @@ from opgen_lowerings.shapes import signless
 
 DEEPEST, LARGEST, MOST_DIVISIONS = 150, 600, 24
 """An expression that grows past this depth, or this many nodes or divisions, is stored. That keeps planning linear."""
-LONGEST_PATCH = 4096
+LONGEST_LINE = 1 << 16
 MOVEMENT = frozenset(("load", "const", "nonneg", "andi", "extf", "truncf"))
 
 
@@ -91,7 +91,8 @@ def inserted(update: Tensor, into: Tensor, starts: Sequence[int], steps: Sequenc
 class Builder:
     """Collects kernels, in an order in which they can run."""
 
-    def __init__(self) -> None:
+    def __init__(self, longest_patch: float) -> None:
+        self.longest_patch = longest_patch
         self.kernels: list[Kernel] = []
         self.products: set[Buffer] = set()
         self.count = 0
@@ -168,8 +169,8 @@ class Builder:
             whole_lines
             and is_last
             and table == data.shape
-            and updates.shape[along] <= LONGEST_PATCH
-            and data.shape[along] <= 16 * LONGEST_PATCH
+            and updates.shape[along] <= self.longest_patch
+            and data.shape[along] <= LONGEST_LINE
         ):
             # The table of last writers would be as large as the data, so each line is copied and then patched.
             j = index.var("j", updates.shape[along])

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import INDEX, Buffer, Expr, nodes, size_in_bytes
 from opgen_lowerings.fusion.kernels import Kernel, Store
-from opgen_lowerings.fusion.numerics import expand_small_floats
+from opgen_lowerings.fusion.numerics import expand_small_floats, without_fp8
 from opgen_lowerings.fusion.rewrite import stepped, substitute
 from opgen_lowerings.fusion.scalars import TRUE, both, const, guard_of, select
 from opgen_lowerings.gpu import descriptors, spelling
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.descriptors import Descriptor
-from opgen_lowerings.gpu.shortcuts import decoded_narrow, in_words, with_shortcuts, without_fp8
+from opgen_lowerings.gpu.shortcuts import decoded_narrow, in_words, with_shortcuts
 from opgen_lowerings.gpu.spelling import FP8, dtype, grouped
 from opgen_lowerings.gpu.tiling import Placement, placed
 

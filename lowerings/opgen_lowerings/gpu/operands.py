@@ -7,15 +7,16 @@ from math import prod
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import addresses, arranged, refined, stride
 from opgen_lowerings.fusion.expr import Buffer, Expr, loads, size_in_bytes
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
+from opgen_lowerings.fusion.numerics import without_fp8
 from opgen_lowerings.fusion.rewrite import stepped, substitute
 from opgen_lowerings.fusion.scalars import guard_of, load
 from opgen_lowerings.fusion.tensors import computes
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.descriptors import ALIGNMENT, dimensions_of
 from opgen_lowerings.gpu.kernels.gemm import prepare
-from opgen_lowerings.gpu.shortcuts import call, fp8_in, without_fp8
-from opgen_lowerings.gpu.tiling import ceil_div
+from opgen_lowerings.gpu.shortcuts import call, fp8_in
 
 MANY_READS, MANY_DECODINGS, MUCH_WORK = 1024, 256, 1 << 31
 """An operand is stored first if a product of this much work would evaluate it for this many rows or columns."""

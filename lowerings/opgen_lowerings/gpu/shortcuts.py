@@ -10,7 +10,7 @@ from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import WIDTHS, Expr, nodes, size_in_bytes
 from opgen_lowerings.fusion.numerics import SCALE, op
 from opgen_lowerings.fusion.rewrite import rebuilt, rewrite, stepped, substitute
-from opgen_lowerings.fusion.scalars import TRUE, both, conjuncts, const, guard_of, less, make, select, value_of
+from opgen_lowerings.fusion.scalars import TRUE, both, conjuncts, const, guard_of, less, make, select, value_of, without
 from opgen_lowerings.gpu.spelling import FP8
 from opgen_lowerings.gpu.tiling import Placement
 
@@ -21,11 +21,6 @@ ROUNDER = 1.5 * 2**23
 def call(function: str, type_: str, *args: Expr, options: tuple[bool, ...] = ()) -> Expr:
     """A function of the prelude."""
     return Expr("call", type_, args, (function, options))
-
-
-def without(x: Expr, name: str, operand: int) -> Expr | None:
-    """`y`, if `x` is the op `name` of `y` and that constant."""
-    return x.args[0] if x.op == name and value_of(x.args[1]) == operand else None
 
 
 def nibble_of(x: Expr) -> tuple[Expr, bool]:
@@ -70,11 +65,6 @@ def fp8_in(operand: Expr) -> Expr | None:
     """An operand of a product as an 8-bit float, if it only decodes one that the matrix unit knows."""
     decoded = operand.args[0] if operand.op == "truncf" and operand.type == "bf16" else operand
     return Expr("bitcast", decoded.attr, decoded.args) if decoded.op == "decode" and decoded.attr in FP8 else None
-
-
-def without_fp8(operand: Expr) -> Expr:
-    """Its bytes, if it is an 8-bit float."""
-    return operand.args[0] if operand.type in FP8 else operand
 
 
 def in_words(roots: Iterable[Expr], lanes: Placement, only_varied: bool = False) -> list[Expr]:

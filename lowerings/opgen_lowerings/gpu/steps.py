@@ -7,6 +7,7 @@ from math import prod
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel, Plan
 from opgen_lowerings.fusion.work import work
 from opgen_lowerings.gpu.architectures import Architecture
@@ -14,7 +15,7 @@ from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.kernels import attention, check, gemm, pointwise, reduction, scatter
 from opgen_lowerings.gpu.operands import with_cheap_operands
 from opgen_lowerings.gpu.splitting import splits, written_out
-from opgen_lowerings.gpu.tiling import ceil_div, power_above
+from opgen_lowerings.gpu.tiling import power_above
 
 KINDS: dict[str, ModuleType] = {
     "map": pointwise,

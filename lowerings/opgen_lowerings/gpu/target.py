@@ -27,13 +27,13 @@ from opgen_lowerings.fusion.joins import with_chains, with_siblings
 from opgen_lowerings.fusion.kernels import Plan
 from opgen_lowerings.fusion.work import work
 from opgen_lowerings.gpu.architectures import Architecture, architecture
-from opgen_lowerings.gpu.kernels import attention
+from opgen_lowerings.gpu.kernels import attention, scatter
 from opgen_lowerings.gpu.module import emit_module
 from opgen_lowerings.gpu.steps import Retile
 
 
 def planned(function: ir.OpView, signature: Signature) -> Plan:
-    whole = plan(function, signature, fuses_attention=True, widest_head=attention.WIDEST_HEAD)
+    whole = plan(function, signature, attention.WIDEST_HEAD, scatter.LONGEST_PATCH)
     return with_siblings(with_chains(whole, attention.chain_pays))
 
 

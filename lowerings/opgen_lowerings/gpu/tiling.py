@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis
 from opgen_lowerings.fusion.rewrite import rebuilt, rewrite
 from opgen_lowerings.fusion.scalars import TRUE, both, guard_of, less, load
@@ -20,10 +21,6 @@ class Tiles(NamedTuple):
     rows: int
     columns: int
     warps: int
-
-
-def ceil_div(n: int, block: int) -> int:
-    return -(-n // block)
 
 
 def power_above(n: int) -> int:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from opgen.execution.layout import DTYPES, Array
+from opgen.execution.layout import DTYPES, Array, largest_finite
 from opgen.runtime.lowering import Formula
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
@@ -113,7 +112,7 @@ class Reference(ReferenceSkeleton[Array]):
         quotient = input.astype(real) / scale.astype(real)
         if element.is_integer:
             return convert(wide(np.rint(np.nan_to_num(quotient))) + (0 if bias is None else wide(bias)), F64, element)
-        largest = float(ml_dtypes.finfo(DTYPES[element]).max)
+        largest = largest_finite(element)
         total = quotient if bias is None else quotient + bias.astype(real)
         return convert(np.clip(wide(total), -largest, largest), F64, element)
 

@@ -22,15 +22,15 @@ from opgen_lowerings.cpu.sweeps import sweep
 from opgen_lowerings.cpu.tiling import Tiles, balanced, later, limited, parts_of
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
+from opgen_lowerings.fusion.attention import limits
 from opgen_lowerings.fusion.axes import joined
 from opgen_lowerings.fusion.expr import Expr, loads, nodes
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis, Kernel, axis
 from opgen_lowerings.fusion.numerics import choose, op
 from opgen_lowerings.fusion.rewrite import substitute
 from opgen_lowerings.fusion.scalars import TRUE, both, clamp, const, hole, less, make, select
-from opgen_lowerings.gpu.kernels.attention import limits
-from opgen_lowerings.gpu.splitting import folded, split_attention
-from opgen_lowerings.gpu.tiling import ceil_div
+from opgen_lowerings.fusion.splitting import folded, split_attention
 
 KEYS, MOST_QUERIES, WIDEST_PANEL = 96, 256, 64
 """In a block. The keys divide into any register tile and any vector."""

@@ -24,10 +24,10 @@ from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.cpu.windows import are_patches
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel, axis
 from opgen_lowerings.fusion.numerics import op
 from opgen_lowerings.fusion.scalars import TRUE, both, const, hole, is_float, less, load, negated, select
-from opgen_lowerings.gpu.tiling import ceil_div
 
 ZERO = index.number(0)
 LINES_AHEAD = 8

@@ -12,9 +12,9 @@ from opgen_lowerings.cpu.sweeps import crossing, sweep
 from opgen_lowerings.cpu.tiling import GRANULE, Box, Tiles, balanced, filled, later, portion
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel
 from opgen_lowerings.fusion.scalars import load
-from opgen_lowerings.gpu.tiling import ceil_div
 
 BLOCK_WIDTH, BLOCK_HEIGHT = 128, 4096
 """Of a transpose. It reads this many streams at a time, whose lines stay in the cache until they are used up."""

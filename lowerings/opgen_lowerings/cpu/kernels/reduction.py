@@ -20,10 +20,10 @@ from opgen_lowerings.cpu.tiling import GRANULE, Box, Tiles, balanced, filled, la
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Buffer, Expr, nodes
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import substitute
 from opgen_lowerings.fusion.scalars import identity, load, make, nonneg, reduce, select
-from opgen_lowerings.gpu.tiling import ceil_div
 
 STRETCH = 4096
 """How many terms of a row are summed in vectors of f32."""

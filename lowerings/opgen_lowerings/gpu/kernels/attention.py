@@ -12,9 +12,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import inf
 
-from opgen_lowerings.fusion import index
+from opgen_lowerings.fusion.attention import limits
 from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined
 from opgen_lowerings.fusion.expr import Expr, loads, nodes, size_in_bytes
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel
 from opgen_lowerings.fusion.scalars import TRUE, both, const, select, value_of
 from opgen_lowerings.gpu.architectures import Architecture
@@ -22,7 +23,7 @@ from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.kernels.gemm import LEAST_WORK_FOR_TMA, alike
 from opgen_lowerings.gpu.kernels.sweep import WIDEST_TILE, Sweep, Tiles, head_blocks, pieces
 from opgen_lowerings.gpu.spelling import LOG2_E, dtype, zeros
-from opgen_lowerings.gpu.tiling import ceil_div, power_above
+from opgen_lowerings.gpu.tiling import power_above
 
 WIDEST_HEAD = 4 * WIDEST_TILE
 """Each band of a wide head computes the scores again. Past this, it is quicker to store them."""
@@ -106,22 +107,6 @@ def alternatives(kernel: Kernel, tiles: Tiles, architecture: Architecture) -> It
     if tiles.m <= 32:
         yield tiles._replace(keys=max(32, tiles.keys // 2))
         yield tiles._replace(stages=2)
-
-
-def limits(kernel: Kernel) -> tuple[list[Expr], list[Expr], list[Expr]]:
-    """The masks as first keys to keep and first keys to drop, for each query; and those that are neither."""
-    firsts, stops, others = [], [], []
-    for keep in (test for name, test in kernel.operands.items() if name.startswith("keep") and test is not TRUE):
-        key = kernel.counter("keys")
-        scale = index.terms_of(keep.args[0])[0].get(key, 0) if keep.op == "nonneg" else 0
-        rest = index.add(keep.args[0], key, -scale) if scale else key
-        if abs(scale) != 1 or key in rest.vars:
-            others.append(keep)
-        elif scale > 0:
-            firsts.append(index.linear([(rest, -1)]))
-        else:
-            stops.append(index.add(rest, 1))
-    return firsts, stops, others
 
 
 def scaled_part(score: Expr) -> tuple[Expr, float | None]:

@@ -4,10 +4,11 @@ each program looks at the share of the indices that it has most likely just used
 from __future__ import annotations
 
 from opgen_lowerings.fusion.axes import addresses, arranged, joined
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel
 from opgen_lowerings.fusion.scalars import TRUE, select
 from opgen_lowerings.gpu.body import Body
-from opgen_lowerings.gpu.tiling import Tiling, ceil_div, power_above
+from opgen_lowerings.gpu.tiling import Tiling, power_above
 
 LARGEST_SHARE = 4096
 

@@ -16,14 +16,15 @@ from typing import NamedTuple
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.axes import addresses, arranged, joined, refined
 from opgen_lowerings.fusion.expr import Expr, loads, size_in_bytes
+from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel
-from opgen_lowerings.fusion.scalars import guard_of, is_float, make
+from opgen_lowerings.fusion.numerics import without_fp8
+from opgen_lowerings.fusion.scalars import guard_of, is_float, make, sums_of
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.descriptors import describe
-from opgen_lowerings.gpu.shortcuts import without_fp8
 from opgen_lowerings.gpu.spelling import FP8, zeros
-from opgen_lowerings.gpu.tiling import Tiling, boxed, ceil_div, power_above
+from opgen_lowerings.gpu.tiling import Tiling, boxed, power_above
 
 SIDES = {"a": ("m", "k"), "b": ("k", "n")}
 SHAPES = [(128, 256), (256, 128), (128, 128), (128, 64), (64, 128), (64, 64), (64, 32), (32, 64), (32, 32), (16, 64)]
@@ -54,10 +55,6 @@ def alike(x: Expr, y: Expr) -> tuple[Expr, Expr]:
         return x, y
     x, y = (z if z.type == "f32" else make("extf" if is_float(z.type) else "sitofp", "f32", z) for z in (x, y))
     return x, y
-
-
-def sums_of(type_: str) -> str:
-    return "f32" if is_float(type_) else "i32"
 
 
 def prepare(kernel: Kernel) -> Kernel:

@@ -21,6 +21,9 @@ from opgen_lowerings.gpu.body import Body
 from opgen_lowerings.gpu.spelling import grouped
 from opgen_lowerings.gpu.tiling import Tiling, power_above, snug
 
+LONGEST_PATCH = 4096
+"""The most updates to one line."""
+
 
 class Tiles(NamedTuple):
     rows: int

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.expr import Expr, nodes
 from opgen_lowerings.fusion.kernels import Kernel
+from opgen_lowerings.fusion.scalars import sums_of
 from opgen_lowerings.gpu.body import Body
-from opgen_lowerings.gpu.kernels.gemm import sums_of
 from opgen_lowerings.gpu.spelling import zeros
 from opgen_lowerings.gpu.tiling import Placement, Tiling, power_above
 
