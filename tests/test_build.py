@@ -238,3 +238,40 @@ def test_a_damaged_spec_gives_an_error_or_code_that_imports(tmp_path, seed):
         assert imported(generate(tmp_path), tmp_path / "packages").DIALECT
     except opgen.Error as fault:
         assert all(report.place for report in fault.diagnostics)
+
+
+NAMES = """\
+version: 1
+enums:
+  size: {cases: [_1d, _2d], attribute: size}
+types:
+  coro.id: {}
+  coro.state: {parameters: {n: i64}, examples: ["<1>"]}
+  type: {}
+  attribute: {}
+  box: {parameters: {n: i64}, examples: ["<1>"]}
+attributes:
+  box: {parameters: {n: i64}, examples: ["<2>"]}
+  a.b: {parameters: {n: i64}, format: "$n", examples: ["3"]}
+"""
+USE = """\
+use:
+  operands: {a: CoroId, b: CoroState, c: TypeType, d: AttributeType, e: Box}
+  attributes: {size: size, box: BoxAttr, ab: AB}
+  examples:
+    - {a: "!demo.coro.id", b: <1>, c: "!demo.type", d: "!demo.attribute", e: <1>, size: _2d, box: <2>, ab: 3}
+"""
+
+
+def test_the_names_that_ods_allows(project, process):
+    build(root := project(dialect=NAMES, ops=USE))
+    printed = process("-m", "opgen", "opt", "--project", root, root / "generated/tests/demo/use/ops.mlir").stdout
+    assert (
+        "{ab = #demo<a.b 3>, box = #demo.box<2>, size = #demo.size<_2d>}"
+        " : !demo.coro.id, <1>, !demo.type, !demo.attribute, <1>"
+    ) in printed
+
+
+def test_anchors_and_merge_keys_give_the_same_output(project):
+    plain = generate(project(ops=PICK + PICK.replace("pick", "other")))
+    assert generate(project(ops=PICK.replace("pick:", "pick: &pick") + "other: {<<: *pick}")) == plain

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import opgen
 from checking import ROOT, programs
 from opgen.runtime.definition import OPS
+from opgen.runtime.text.inbound import Inbound
 
 T = "!migraphx.shaped<2x3xf32, 3x1>"
 CLEAN = f"""func.func @f(%x: {T}) -> {T} {{
@@ -39,14 +40,38 @@ def errors(text):
         CLEAN.replace("%x, %x :", "%x, // é migraphx.add %y\n %x\n{}\n:"),
         CLEAN.replace(", <", f", {T[:16]}<").replace("x3x", " x 3 x "),
         f"!e = f32\n!t = {T.replace('f32', '!e')}\n" + CLEAN.replace(T, "!t").replace("-> <2x3xf32, 3x1>", "-> !t"),
+        "!my-e\n = f32\n!_0 = !my-e\n" + CLEAN.replace("xf32", "x!_0"),
         CLEAN.replace("3x1>\n  return", '3x1> loc("model.py":3:4)\n  return'),
         CLEAN.replace("\n", " "),
         re.sub("migraphx.add.*", f'"migraphx.add"(%x, %x) <{{}}> : ({T}, {T}) -> {T}', CLEAN),
     ],
-    ids=["crlf", "cr", "bom", "tabs", "comment", "spacing", "aliases", "location", "one line", "generic"],
+    ids=[
+        "crlf",
+        "cr",
+        "bom",
+        "tabs",
+        "comment",
+        "spacing",
+        "aliases",
+        "alias names",
+        "location",
+        "one line",
+        "generic",
+    ],
 )
 def test_an_untidy_file_reads_as_a_clean_one(command, text):
     assert command("opt", text=text) == (0, str(opgen.parse(CLEAN)), "")
+
+
+def test_an_alias_before_an_equals_sign_is_not_defined_again():
+    text = "!m = memref<f32>\nmemref.global @g : !m = dense<0.0>\n!t = tuple<!m>\nfunc.func private @f(!t)\n"
+    inbound = Inbound(text, frozenset(), keep_locations=False)
+    inbound.translate()
+    assert inbound.aliases["!t"] == "tuple<memref<f32>>"
+
+
+def test_a_no_break_space_is_named():
+    assert "found '\\xa0'" in errors(CLEAN.replace("%x, %x", "%x,\xa0%x"))[0]
 
 
 def test_text_that_looks_like_an_op_stays_text():

@@ -274,7 +274,7 @@ class Parametric(Type):
 
     @cached_property
     def bare(self) -> str:
-        return without_name(self.NAME, self)
+        return without_name(self.NAME, self) or str(self)
 
     @cached_property
     def internal(self) -> str:

@@ -14,9 +14,9 @@ from opgen.rules.syntax import DEEPEST, LONGEST_EXPANSION, checked_name, identif
 from opgen.spec import schema
 from opgen.spec.format_check import Checker
 from opgen.spec.format_expansion import Format
-from opgen.spec.model import Attribute, Declared
+from opgen.spec.model import Attribute, Declared, camel
 from opgen.spec.source import Text
-from opgen.spec.vocabulary import Vocabulary, class_name
+from opgen.spec.vocabulary import Vocabulary
 
 
 def prose(text: str | None) -> str:
@@ -59,7 +59,7 @@ def parameter(name: Text, spec: schema.Attribute, vocabulary: Vocabulary) -> Att
     return replace(found, kind=f"kinds.Maybe({found.kind})") if found.optional else found
 
 
-def resolve_declared(name: Text, spec: schema.Declared, sigil: str, vocabulary: Vocabulary, cls: str = "") -> Declared:
+def resolve_declared(name: Text, spec: schema.Declared, sigil: str, vocabulary: Vocabulary, cls: str) -> Declared:
     parameters = tuple(parameter(key, value, vocabulary) for key, value in spec.parameters.items())
     check_distinct([*spec.parameters, *spec.let], name)
     names = {spelling(p.name): variable(p.name, p.sort) for p in parameters}
@@ -75,7 +75,7 @@ def resolve_declared(name: Text, spec: schema.Declared, sigil: str, vocabulary: 
             raise p.default.fault(f"this is not one of {', '.join(p.value.cases)}")
     scope, lets = with_lets(vocabulary.scope(name, names), spec.let)
     members: dict[str, Sort] = {key: scope.names[spelling(key)].sort for key in (*spec.parameters, *spec.let)}
-    sort = Sort(cls or class_name(name), members={**sorts.TYPE.members, **members})
+    sort = Sort(cls, members={**sorts.TYPE.members, **members})
     vocabulary.add_class(name, sort, parameters, is_type=sigil == "!")
     checks = tuple(compile_rule(key, rule, scope, list(names.values())) for key, rule in spec.rules.items())
     text = spec.format or name.like("`<` params `>`" if parameters else "")
@@ -101,6 +101,6 @@ def resolve_enum(name: Text, enum: schema.Enum, vocabulary: Vocabulary) -> list[
             format=name.like("`<` $value `>`" if enum.brackets else "$value"),
             examples=[name.like(f"<{first}>" if enum.brackets else first)],
         )
-        declared.append(resolve_declared(enum.attribute, spec, "#", vocabulary, f"{class_name(name)}Attr"))
+        declared.append(resolve_declared(enum.attribute, spec, "#", vocabulary, f"{camel(name)}Attr"))
     vocabulary.wrap_enum(name, enum.attribute, enum.brackets)
     return declared

@@ -50,10 +50,14 @@ def resolve_dialect(
 def resolve_classes(spec: schema.Dialect, vocabulary: Vocabulary) -> tuple[Declared, ...]:
     """Add the enums, types and attributes to the vocabulary, each of which may use those before it."""
     faults = Faults()
-    vocabulary.add_scalar_sets({class_name(key) for key in (*spec.types, *spec.attributes)})
+    types = {key: class_name(key) for key in spec.types}
+    attributes = {key: class_name(key, "Attr", types.values()) for key in spec.attributes}
+    vocabulary.add_scalar_sets({*types.values(), *attributes.values()})
     declared = list(chain(*faults.each(partial(resolve_enum, vocabulary=vocabulary), spec.enums)))
-    for sigil, items in (("!", spec.types), ("#", spec.attributes)):
-        declared += faults.each(partial(resolve_declared, sigil=sigil, vocabulary=vocabulary), items)
+    declared += faults.each(lambda key, item: resolve_declared(key, item, "!", vocabulary, types[key]), spec.types)
+    declared += faults.each(
+        lambda key, item: resolve_declared(key, item, "#", vocabulary, attributes[key]), spec.attributes
+    )
     faults.raise_any()
     for i, item in enumerate(declared):
         if item.full_name in (other.full_name for other in declared[:i]):

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import re
 
-from opgen.rules.syntax import checked_name
 from opgen.spec import schema
 from opgen.spec.constraints import string_tuple
 from opgen.spec.source import Text, among
 
 MOST_CASES = 1024
+
+
+def checked_case(case: Text) -> Text:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", case):
+        raise case.fault(f"'{case}' is not a name", "a case is letters, digits and underscores, with no digit first")
+    return case
 
 
 def numbered_cases(name: Text, enum: schema.Enum) -> dict[str, int]:
@@ -25,7 +30,7 @@ def numbered_cases(name: Text, enum: schema.Enum) -> dict[str, int]:
             if not (isinstance(text := written[case], Text) and re.fullmatch(r"0x[0-9a-fA-F]{1,16}|\d{1,19}", text)):
                 raise case.fault(f"'{case}' needs a number that is not negative")
             number = int(text, 16 if "x" in text else 10)
-        if checked_name(case) in cases or number in cases.values():
+        if checked_case(case) in cases or number in cases.values():
             raise case.fault("an enum's cases, and their numbers, must differ")
         if enum.bits and (case == "none" or number.bit_count() != 1):
             raise case.fault(
@@ -44,7 +49,7 @@ def enum_kind(name: Text, enum: schema.Enum, cases: dict[str, int]) -> str:
         raise name.fault("only a bit enum has `groups` or a `separator`")
     groups = []
     for group, members in enum.groups.items():
-        if checked_name(group) in (*cases, "none") or not members:
+        if checked_case(group) in (*cases, "none") or not members:
             raise group.fault("a group needs cases, and a name of its own")
         groups.append(f'"{group}": {string_tuple(among(members, cases, "case"))}')
     arguments += [f"groups={{{', '.join(groups)}}}"] * bool(groups)

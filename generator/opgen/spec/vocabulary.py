@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from opgen.rules import sorts
@@ -170,5 +171,7 @@ def flattened(value: Any, key: Text) -> Text:
     return key.like(f"[{', '.join(flattened(item, key) for item in value)}]")
 
 
-def class_name(name: Text) -> str:
-    return camel(checked_name(name))
+def class_name(name: Text, suffix: str = "Type", taken: Collection[str] = ()) -> str:
+    """Of a declared type or attribute. `suffix` keeps it clear of `taken`, and of the classes Type and Attribute."""
+    cls = camel(checked_name(name, dots=True))
+    return cls + suffix * (cls in ("Type", "Attribute", *taken))

@@ -39,6 +39,8 @@ class Inbound(Translator):
         self.keep_locations = keep_locations
         self.names: dict[str, str] = {}
         """An alias for each distinct type, since MLIR resolves an alias much faster than it parses a type."""
+        self.prefix = max(re.findall("!_+", text), default="!") + "_"
+        """Of those aliases. None of the user's has it."""
         self.plain_types: dict[tuple[type[Type], str], tuple[Type, str]] = {}
         self.tails: dict[tuple[str, int, str], str] = {}
         """What follows the operands of a plain op, by its name, its commas, and the rest of its line."""
@@ -96,6 +98,8 @@ class Inbound(Translator):
 
     def alias(self, name: str) -> None:
         """Remember what an alias stands for, as rules about a type need its parameters."""
+        if name in self.expansions.sizes:  # a use, as in `memref.global @g : !t = ...`
+            return
         resume, failures = self.end, len(self.failures)
         self.expansions.add(name, self.definition(resume), self.skip(resume))
         if name[0] == "!" or self.peek(tuple(f"#{dialect}{mark}" for dialect in self.dialects for mark in ".<")):
@@ -122,7 +126,7 @@ class Inbound(Translator):
             return alias
         if not isinstance(value, Parametric) or "#" in internal or "!" in internal[1:]:
             return internal
-        return self.names.setdefault(internal, f"!_{len(self.names)}")
+        return self.names.setdefault(internal, f"{self.prefix}{len(self.names)}")
 
     def op(self, definition: OpDef, start: int, generic: bool) -> None:
         self.begin()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from opgen.runtime.text.reader import DEEPEST, OPEN_STRING, SyntaxFault
+from opgen.runtime.text.reader import DEEPEST, OPEN_STRING, SIGIL_NAME, SyntaxFault
 
 LONGEST_MAP = 10_000
 MOST_ALIAS_USES, LONGEST_ALIAS_CHAIN = 100_000, 1000
@@ -12,7 +12,7 @@ STRINGS, COMMENTS = re.compile(OPEN_STRING.encode()), re.compile(rb"//[^\n]*")
 PARENTHESES = bytes.maketrans(b"[{<]}>", b"((()))"), bytes(set(range(256)) - set(b"([{<)]}>"))
 MARK = re.compile(rf"{OPEN_STRING}|//[^\n]*|->|<=| >= |(affine_(?:map|set)\s*<)|([(\[{{<])|([)\]}}>])")
 LONG_MAP = re.compile(rf"affine_(?:map|set)\s*<(?:[^>]|(?<=-)>|>=){{{LONGEST_MAP}}}+")
-ALIAS_USE = re.compile(rf"{OPEN_STRING}|//[^\n]*|([!#][\w$]+)")
+ALIAS_USE = re.compile(rf"{OPEN_STRING}|//[^\n]*|({SIGIL_NAME})")
 
 
 def may_be_deep(text: str) -> bool:

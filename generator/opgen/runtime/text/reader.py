@@ -18,10 +18,11 @@ SPACE = re.compile(r"\s*(?://[^\n]*\s*)*")
 WORD = re.compile(r"[A-Za-z_][\w$.]*")
 WORD_PART = re.compile(r"[\w$.]")
 INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,32}|\d{1,40})")
-TYPE_NAME = re.compile(r"[!#][\w$.]+|[A-Za-z_]\w*")
-ATOM = re.compile(rf"{STRING}|[#!@]?-?[\w$.]+(?:(?<=\d[eE])[-+]\d+)?(?:::@[\w$.]+)*|@{STRING}")
+SIGIL_NAME = r"[!#][\w$.]+(?:-(?!>)[\w$.]*)*"
+TYPE_NAME = re.compile(rf"{SIGIL_NAME}|[A-Za-z_]\w*")
+ATOM = re.compile(rf"{STRING}|{SIGIL_NAME}|@?-?[\w$.]+(?:(?<=\d[eE])[-+]\d+)?(?:::@[\w$.]+)*|@{STRING}")
 BRACKET = re.compile(rf"{OPEN_STRING}|//[^\n]*|->|[<>]=(?!\s*[\"\[])|[][(){{}}<>]")
-NAME_INSIDE = re.compile(rf"{OPEN_STRING}|//[^\n]*|[!#]\w+<\w+|[!#][\w$.]+")
+NAME_INSIDE = re.compile(rf"{OPEN_STRING}|//[^\n]*|[!#]\w+<[\w.]+|{SIGIL_NAME}")
 BLOCK = re.compile(r"\^[\w$.-]+")
 NEXT_BLOCK = re.compile(r",\s*\^")
 NEXT_REGION = re.compile(r",\s*\{")
@@ -81,7 +82,7 @@ class Reader:
 
     def fail(self, expected: str, offset: int | None = None) -> NoReturn:
         offset = self.position if offset is None else offset
-        found = re.match(r"[\w%$.!#]+|\S", self.text[offset : offset + 40])
+        found = re.match(r"[\w%$.!#]+|[^ \t\n]", self.text[offset : offset + 40])
         raise SyntaxFault(offset, f"expected {expected}, found {repr(found[0]) if found else 'the end of the text'}")
 
     def finish(self) -> None:

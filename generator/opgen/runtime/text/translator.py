@@ -23,7 +23,7 @@ def landmarks(dialects: frozenset[str], in_region: bool) -> re.Pattern[str]:
         rf"#(?:{ours})[.<][\w$.]+",
         r"loc\((?<![\w$.%@^#!-]loc\()",
     ]
-    aliases = [r"![\w$]+[ \t]*=", r"#[\w$]+[ \t]*="]
+    aliases = [r"![\w$-]+\s*=", r"#[\w$-]+\s*="]
     return re.compile("|".join([*ops, *others, *aliases, *([r"\{", r"\}"] if in_region else [])]))
 
 
