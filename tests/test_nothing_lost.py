@@ -1,11 +1,13 @@
 """A build that is stopped, or that meets another or a stranger's file, loses nothing."""
 
-import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 
+from opgen.emit import mover
 from opgen.emit.folder import manifest, update
 from opgen.emit.project import build
 from opgen.runtime.diagnostics import Error
@@ -24,36 +26,31 @@ def contents(folder):
 OLD, NEW, NEXT = files("old", "a", "gone/b"), files("new", "a", "c", "d/e"), files("next", "a", "c")
 
 
-def before_move(monkeypatch, number, action):
-    replace, moves = Path.replace, iter(range(99))
-
-    def move(path, target):
-        if next(moves) == number:
-            action()
-        return replace(path, target)
-
-    monkeypatch.setattr(Path, "replace", move)
-
-
-@pytest.mark.parametrize("move", range(5))
-def test_the_next_build_finishes_one_that_died(tmp_path, monkeypatch, move):
+@pytest.mark.parametrize("moves", range(6))
+def test_the_next_build_takes_over_after_a_crash(tmp_path, monkeypatch, moves):
     update(tmp_path, OLD, check=False)
-    with monkeypatch.context() as dying, pytest.raises(ZeroDivisionError):
-        before_move(dying, move, lambda: 1 / 0)
-        dying.setattr("shutil.rmtree", lambda *_, **__: None)
+    replace, left = Path.replace, list(range(moves))
+    with monkeypatch.context() as dying, pytest.raises(IndexError):
+        dying.setattr("opgen.emit.folder.move_in", mover.move_in)
+        dying.setattr(Path, "replace", lambda *paths: (left.pop(), replace(*paths)))
         update(tmp_path, NEW, check=False)
     update(tmp_path, NEXT, check=False)
     assert contents(tmp_path) == NEXT
 
 
-def test_an_interrupt_waits_until_all_files_are_in_place(tmp_path, monkeypatch):
+def test_files_that_have_begun_to_move_all_arrive_if_the_build_is_killed(tmp_path):
     update(tmp_path, OLD, check=False)
-    before_move(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGTERM))
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt):
-        update(tmp_path, NEW, check=False)
-    signal.signal(signal.SIGTERM, usual)
-    assert contents(tmp_path) == NEW
+    script = f"""if True:
+        import os, pathlib, subprocess
+        from opgen.emit.folder import update
+        from opgen.runtime.files import locked
+        subprocess.Popen.communicate = lambda _: os.killpg(0, 9)
+        with locked(pathlib.Path()):
+            update(pathlib.Path(), {NEW}, check=False)
+    """
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, start_new_session=True).returncode == -9
+    with locked(tmp_path):
+        assert contents(tmp_path) == NEW
 
 
 @pytest.mark.parametrize("theirs", [{"a": "mine"}, {"MANIFEST": "notes\n", "notes": "mine"}])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,31 +30,18 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Wait for any other process that holds `folder`. The lock is no file, so a kill leaves nothing behind."""
+    """Wait for any other process that holds `folder`. The lock is no file, so a kill leaves nothing behind.
+
+    A child process that keeps its descriptors holds it too.
+    """
     descriptor = os.open(folder, os.O_RDONLY)
+    os.set_inheritable(descriptor, True)
     try:
         with suppress(OSError):  # some network file systems have no locks
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Put off the signals that ask a process to stop until the block ends."""
-    received: list[int] = []
-    handlers = {}
-    with suppress(ValueError):  # only the main thread may
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            handlers[number] = signal.signal(number, lambda number, _: received.append(number))
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for pending in received:
-            signal.raise_signal(pending)
 
 
 def write_whole(path: Path, text: str) -> None:
