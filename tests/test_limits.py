@@ -113,6 +113,12 @@ def test_a_spec_past_a_limit(project, command, name):
     assert expected in command("build")[2]
 
 
+def test_constraints_that_fan_out_are_read_once(project, command):
+    names = chain("version: 1\nconstraints:\n  C0: f32\n", "  CNEW: COLD | COLD\n", 35)
+    project(dialect=names, ops="o: {operands: {a: C35}}")
+    assert command("build")[0] == 0
+
+
 def test_includes_that_fan_out(project, command):
     (folder := project(dialect="version: 1\ninclude: [../_more/0.yaml]\n") / "opdefs/_more").mkdir()
     for i in range(41):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from functools import cached_property, partial
 from itertools import islice
@@ -23,6 +23,8 @@ class Source:
     def __init__(self, name: str, text: str, lines_before: int = 0) -> None:
         """A part of a file gives `lines_before`. Places count within the part, and are shown as in the file."""
         self.name, self.text, self.lines_before = name, text, lines_before
+        self.trailing: dict[int, list[int]] = {}
+        """By line, where the bytes are that do not start a character."""
 
     @classmethod
     def decode(cls, name: str, data: bytes) -> Source:
@@ -53,6 +55,13 @@ class Source:
     def place(self, offset: int, width: int = 1) -> Place:
         line = bisect_right(self.line_starts, offset)
         return Place(self, line, offset - self.line_starts[line - 1] + 1, width)
+
+    def offset(self, line: int, column: int) -> int:
+        """Of a place whose column counts bytes, as MLIR's do."""
+        if line not in self.trailing:
+            self.trailing[line] = [byte.start() for byte in re.finditer(rb"[\x80-\xbf]", self.line(line).encode())]
+        before = max(column - 1, 0)
+        return self.line_starts[line - 1] + before - bisect_left(self.trailing[line], before)
 
     def line(self, number: int) -> str:
         if not 0 < number <= len(self.line_starts):

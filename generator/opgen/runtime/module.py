@@ -52,8 +52,7 @@ class Module:
         def moved(line: int, column: int) -> Place:
             if not 0 < line <= len(translated.line_starts):
                 return Place(source, 1, 1)
-            characters = len(translated.line(line).encode()[: column - 1].decode(errors="ignore"))
-            return source.place(inbound.original(translated.line_starts[line - 1] + characters))
+            return source.place(inbound.original(translated.offset(line, column)))
 
         with self.reporting(moved, self.type_failures(inbound)), skipping(inbound.verified):
             self.ir = ir.Module.parse(translated.text)

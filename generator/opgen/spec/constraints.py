@@ -22,6 +22,9 @@ SCALARS = (
     *("f8E4M3FN", "f8E4M3FNUZ", "f8E5M2", "f8E5M2FNUZ", "f8E8M0FNU", "f6E2M3FN", "f6E3M2FN", "f4E2M1FN"),
 )
 """The usual ones. A constraint may name any other that MLIR has."""
+Seen = dict[str, list["Alternative"]]
+"""What each name in a constraint has come to, so that it is read only once."""
+LONGEST_CHAIN = 40
 MOST_ALTERNATIVES = 1000
 
 
@@ -102,8 +105,10 @@ class Constraints:
     """The generated name of each alias that is a set of scalars."""
     condition: Callable[[Text, Code], Code]
 
-    def read(self, text: Text, start: int = 0, end: int | None = None, within: tuple[str, ...] = ()) -> Constraint:
-        parsed = Parsed(text, start, end)
+    def read(
+        self, text: Text, start: int = 0, end: int | None = None, within: tuple[str, ...] = (), seen: Seen | None = None
+    ) -> Constraint:
+        parsed, names = Parsed(text, start, end), {} if seen is None else seen
 
         def visit(node: ast.expr) -> list[Alternative]:
             match node:
@@ -113,7 +118,9 @@ class Constraints:
                     scalars = tuple(dict.fromkeys(name for a in plain for name in a.scalars))
                     return [a for a in both if a not in plain] + [Alternative(scalars=scalars)] * bool(scalars)
                 case ast.Name(id=name):
-                    return self.named(parsed, node, name, within)
+                    if name not in names:
+                        names[name] = self.named(parsed, node, name, within, names)
+                    return names[name]
                 case ast.Subscript(value=ast.Name(id="Like")) if "Like" not in (*self.aliases, *self.classes):
                     return [Alternative(element=Constraint(visit(node.slice)))]
                 case ast.Subscript():
@@ -130,14 +137,20 @@ class Constraints:
             raise text.fault(f"a constraint may expand to at most {MOST_ALTERNATIVES} alternatives")
         return found
 
-    def named(self, parsed: Parsed, node: ast.expr, name: str, within: tuple[str, ...]) -> list[Alternative]:
+    def named(
+        self, parsed: Parsed, node: ast.expr, name: str, within: tuple[str, ...], seen: Seen
+    ) -> list[Alternative]:
         if name in self.classes:
             return [Alternative(self.classes[name])]
-        if name in within or len(within) > 40:
+        if len(within) > LONGEST_CHAIN:
+            raise parsed.fault(node, f"constraints may name each other in a chain of at most {LONGEST_CHAIN}")
+        if name in within:
             raise parsed.fault(node, f"constraint '{name}' is defined in terms of itself")
         if name in self.aliases and name not in SCALARS:
             alias = self.aliases[name]
-            found = self.read(alias.type, within=(*within, name)).alternatives if alias.type else [Alternative()]
+            found = (
+                self.read(alias.type, within=(*within, name), seen=seen).alternatives if alias.type else [Alternative()]
+            )
             if check := alias.check:
                 return [
                     a._replace(conditions=(*a.conditions, lambda value: self.condition(check, value))) for a in found
