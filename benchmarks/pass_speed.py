@@ -5,6 +5,7 @@ A layer is 7 ops. The layers are in many functions, and then all in one.
 
 from __future__ import annotations
 
+import gc
 import sys
 import time
 
@@ -54,6 +55,7 @@ def times(functions: int, each: int) -> dict[str, float]:
     for source, pipeline in cases + [(on_memrefs(op, functions, each), [name]) for name, op in ON_MEMREFS.items()]:
         module = opgen.parse(source)
         for name in pipeline:
+            gc.collect()
             start = time.process_time()
             opgen.run_passes(module, name)
             found[name] = time.process_time() - start

@@ -188,8 +188,9 @@ class TosaAlgebra(IrAlgebra):
             reach = [(n - 1) * stride + (taps - 1) * dilation + 1 for n, stride, taps, dilation in steps]
             after = tuple(end - low - n for end, low, n in zip(reach, before, shape_of(input)[2:], strict=True))
             if min(after) < 0:
-                kept = [max(n + min(high, 0), 0) > 0 for n, high in zip(shape_of(input)[2:], after, strict=True)]
-                lows = [0 if has_data else low for has_data, low in zip(kept, before, strict=True)]
+                # What no window reaches is cut off. If that is all of the input, its padding takes its place.
+                ends = zip(before, shape_of(input)[2:], after, strict=True)
+                lows = [0 if n + high > 0 else low for low, n, high in ends]
                 input = self.pad(input, [0, 0, *lows], [0, 0, *(min(high, 0) for high in after)])
                 before = tuple(low - done for low, done in zip(before, lows, strict=True))
                 after = tuple(max(high, 0) for high in after)
@@ -201,9 +202,8 @@ class TosaAlgebra(IrAlgebra):
     def channels_last(self, input: Value, filter: Value, geometry: Geometry) -> Value:
         """`geometry` has TOSA's order of lengths and of padding."""
         source, wide = element_of(input), accumulator(geometry.element)
-        if source.is_float and (
-            source != geometry.element or source.width < 16
-        ):  # TOSA's result has the operands' type
+        # TOSA's result has the type of its operands, and 16 bits at least.
+        if source.is_float and (source != geometry.element or source.width < 16):
             input, filter, source = cast(input, F32), cast(filter, F32), F32
         (filters, *taps, channels), groups, shape = shape_of(filter), geometry.group, geometry.shape
         name, total = f"conv{len(taps)}d", source if source.is_float else wide
