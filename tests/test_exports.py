@@ -202,3 +202,11 @@ def test_ops_of_other_dialects_are_kept_unless_they_touch_our_types(path):
     cast = text.replace("math.sin %0 :", f"builtin.unrealized_conversion_cast %x : {t} to")
     with pytest.raises(opgen.Error, match=f"3:12: error: .* has no {path} lowering"):
         opgen.run_passes(opgen.parse(cast), f"migraphx-to-{path}")
+
+
+def test_calls_that_blow_up_are_refused_before_any_is_inlined(path):
+    t = "!migraphx.shaped<2xf32, 1>"
+    link = f"func.func @fNEW(%x: {t}) {{ {f'func.call @fOLD(%x) : ({t}) -> () ' * 2} return }}\n"
+    links = (link.replace("NEW", str(i + 1)).replace("OLD", str(i)) for i in range(40))
+    with pytest.raises(opgen.Error, match="once calls are inlined"):
+        exported(f"func.func @f0(%x: {t}) {{ return }}\n{''.join(links)}", f"migraphx-to-{path}")

@@ -9,7 +9,7 @@ from typing import ClassVar
 from opgen.execution.layout import DTYPES, arrays_of
 from opgen.runtime.decoding import decode_type, encode_type
 from opgen.runtime.functions import is_static
-from opgen.runtime.lowering import Lowering, executed, nested
+from opgen.runtime.lowering import Inlining, Lowering, executed, nested
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen.runtime.values import Tensor
@@ -105,15 +105,19 @@ def mentions_migraphx(op: ir.Operation) -> bool:
 
 def convert_module(module: ir.Module, lowering: Callable[[], Lowering[ir.Value]], bridges: Bridges) -> None:
     """Convert every function that uses migraphx. The module changes only once all have been."""
-    scratch, pending, converted = ir.Module.create(), list(module.body.operations), []
+    pending, functions, inlining = list(module.body.operations), [], Inlining()
     for op in pending:
         if op.operation.name == "builtin.module":
             pending += op.regions[0].blocks[0].operations
         elif any(map(mentions_migraphx, nested(op.operation))):
             if op.operation.name != "func.func":
                 raise Refusal(op, "cannot be converted, since it is not a function")
-            with ir.InsertionPoint(scratch.body):
-                converted.append((op, convert_function(op, lowering(), bridges)))
-    for old, new in converted:
+            for block in op.regions[0].blocks:  # calls that blow up are refused before any work is done
+                inlining.ops(block, (op,))
+            functions.append(op)
+    scratch = ir.Module.create()
+    with ir.InsertionPoint(scratch.body):
+        converted = [convert_function(function, lowering(), bridges) for function in functions]
+    for old, new in zip(functions, converted, strict=True):
         new.move_before(old)
         old.operation.erase()

@@ -8,7 +8,7 @@ from typing import Any
 
 from opgen.ods.predicates import TENSORS, VECTORS, Choice, Choices, Predicates, plain, text_of
 from opgen.ods.records import Record, Records
-from opgen.spec.model import camel
+from opgen.spec.vocabulary import clear_class
 
 KINDS = {
     "BoolAttr": "bool", "BoolProp": "bool", "UnitAttr": "unit", "UnitProp": "unit", "IndexAttr": "index",
@@ -59,9 +59,11 @@ class Vocabulary:
         }
         self.enums = {plain(f"{enum['cppNamespace']}::{enum['className']}"): enum for enum in records.of("EnumInfo")}
         own = [item for item in records.of("AttrOrTypeDef") if item["dialect"] == dialect and not item.is_a("EnumAttr")]
-        self.classes = {
-            plain(f"{dialect['cppNamespace']}::{item['cppClassName']}"): camel(self.mnemonic(item)) for item in own
-        }
+        self.classes: dict[str, str] = {}
+        """The class of each of the dialect's types and attributes, by its C++ name."""
+        for item in sorted(own, key=lambda item: item.is_a("AttrDef")):
+            suffix = "Attr" if item.is_a("AttrDef") else "Type"
+            self.classes[self.cpp_name(item)] = clear_class(self.mnemonic(item), suffix, [*self.classes.values()])
         self.leave_cpp(dialect)
         for item in own:
             self.declare(item)
@@ -74,6 +76,9 @@ class Vocabulary:
         for key, part in CPP_PARTS.items():
             if record[key] and str(record[key]).strip():
                 self.leave(part)
+
+    def cpp_name(self, item: Record) -> str:
+        return plain(f"{self.dialect['cppNamespace']}::{item['cppClassName']}")
 
     def mnemonic(self, item: Record) -> str:
         return str(item["mnemonic"] or item["cppClassName"])
@@ -143,7 +148,7 @@ class Vocabulary:
         if record.is_a("EnumAttr", "EnumInfo", "EnumAttrInfo"):
             return self.enum(record["enum"], record) if record.is_a("EnumAttr") else self.enum(record)
         if record.is_a("AttrDef") and record["dialect"] == self.dialect:
-            return camel(self.mnemonic(record))
+            return self.classes[self.cpp_name(record)]
         if record.is_a("TypedArrayAttrBase"):
             return f"List[{self.kind(record['elementAttr'])}]"
         self.leave(f"the condition {record.title} ({record['summary'] or 'on an attribute'})")

@@ -172,6 +172,11 @@ def flattened(value: Any, key: Text) -> Text:
 
 
 def class_name(name: Text, suffix: str = "Type", taken: Collection[str] = ()) -> str:
-    """Of a declared type or attribute. `suffix` keeps it clear of `taken`, and of the classes Type and Attribute."""
-    cls = camel(checked_name(name, dots=True))
+    """Of a declared type or attribute."""
+    return clear_class(checked_name(name, dots=True), suffix, taken)
+
+
+def clear_class(name: str, suffix: str, taken: Collection[str]) -> str:
+    """`suffix` keeps it clear of `taken`, and of the classes Type and Attribute."""
+    cls = camel(name)
     return cls + suffix * (cls in ("Type", "Attribute", *taken))
