@@ -20,15 +20,22 @@ def programs():
     return Programs(ROOT, "migraphx", lambda type_: getattr(type_, "element", type_) in DTYPES)
 
 
-@cache
-def runnable_program(seed):
-    """A random program, or None if an index that it computes is out of range."""
-    reference = opgen.compile(text := programs().function(seed, 1 + seed % 3), "reference")
+def has_valid_indices(text):
+    """An index that the program computes, rather than takes, may be out of range."""
+    if "gather" not in text and "scatter" not in text:
+        return True
+    reference = opgen.compile(text, "reference")
     try:
         reference(*reference.sample_arguments(0))
     except IndexError:
-        return None
-    return text
+        return False
+    return True
+
+
+@cache
+def runnable_program(seed):
+    text = programs().function(seed, 1 + seed % 3)
+    return text if has_valid_indices(text) else None
 
 
 def faults(text, target, seed=0, retile=None):

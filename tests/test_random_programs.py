@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opgen
-from checking import faults, programs
+from checking import faults, has_valid_indices, programs
 from opgen.execution.arrays import argument, unpack
 from opgen.execution.kernel import choose_function
 from opgen_lowerings.reference.ops import Reference
@@ -24,18 +24,6 @@ def program(seed):
 
 
 @cache
-def has_valid_indices(text):
-    """An index that the program computes, rather than takes, may be out of range."""
-    if "gather" not in text and "scatter" not in text:
-        return True
-    reference = opgen.compile(text, "reference")
-    try:
-        reference(*reference.sample_arguments(0))
-    except IndexError:
-        return False
-    return True
-
-
 def test_a_seed_gives_one_program_and_seeds_cover_every_op():
     assert program(7) == program.__wrapped__(7)
     text = "".join(map(program, range(0, 300, 2)))

@@ -99,6 +99,10 @@ class IrAlgebra(Algebra[ir.Value]):
         """For where a bridging op meets a tensor whose integers are not signless."""
         return x if element_of(x) == element else value("tensor.bitcast", [x], tensor(shape_of(x), element))
 
+    def finished(self, total: ir.Value, element: Type) -> ir.Value:
+        """A product's sums as its result."""
+        return self.converted(total, shape_of(total), element_of(total), element) if element.is_float else total
+
     def corner(self, x: ir.Value, shape: Ints) -> ir.Value:
         return self.extract(x, [slice(0, n) for n in shape])
 

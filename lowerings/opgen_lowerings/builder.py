@@ -44,3 +44,8 @@ def tensor(shape: Sequence[int], element: str) -> Tensor:
 def block_of(op: ir.Operation, arguments: Sequence[str | ir.Type]) -> ir.Block:
     types = list(map(encode_type, arguments))
     return ir.Block.create_at_start(op.regions[0], types, [op.location] * len(types))
+
+
+def producer(value: ir.Value, *names: str) -> Any:
+    """The op that gives `value`, if it has one of these names."""
+    return value.owner if not isinstance(value.owner, ir.Block) and value.owner.operation.name in names else None

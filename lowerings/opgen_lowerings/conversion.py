@@ -9,7 +9,7 @@ from typing import ClassVar
 from opgen.execution.layout import DTYPES, arrays_of
 from opgen.runtime.decoding import decode_type, encode_type
 from opgen.runtime.functions import is_static
-from opgen.runtime.lowering import Inlining, Lowering, executed, nested
+from opgen.runtime.lowering import Inlining, Lowering, nested
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen.runtime.values import Tensor
@@ -51,14 +51,18 @@ def check_types(op: ir.OpView, types: Sequence[ir.Type]) -> None:
             raise Refusal(op, f"has the type {found}, whose element type has no lowering")
 
 
-def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges: Bridges) -> ir.Operation:
-    """The converted function, at the current insertion point."""
+def check_function(function: ir.OpView, inlining: Inlining) -> None:
     blocks, type_ = function.regions[0].blocks, function.attributes["function_type"].value
     if len(blocks) > 1:
         raise Refusal(function, "cannot be converted, since its body is not a single block")
-    ops = executed(blocks[0], (function,)) if len(blocks) else ()
+    ops = inlining.ops(blocks[0], (function,))[0] if len(blocks) else ()
     for op, types in [(function, [*type_.inputs, *type_.results]), *((op, op.results.types) for op in ops)]:
         check_types(op, types)
+
+
+def convert_function(function: ir.OpView, lowering: Lowering[ir.Value], bridges: Bridges) -> ir.Operation:
+    """The converted function, at the current insertion point. `check_function` or `signature_of` has passed it."""
+    blocks, type_ = function.regions[0].blocks, function.attributes["function_type"].value
     with function.location:
         holders = [bridges.holders(function, t) for t in type_.inputs]
         inputs = [t for group in holders for t in group]
@@ -112,8 +116,7 @@ def convert_module(module: ir.Module, lowering: Callable[[], Lowering[ir.Value]]
         elif any(map(mentions_migraphx, nested(op.operation))):
             if op.operation.name != "func.func":
                 raise Refusal(op, "cannot be converted, since it is not a function")
-            for block in op.regions[0].blocks:  # calls that blow up are refused before any work is done
-                inlining.ops(block, (op,))
+            check_function(op, inlining)
             functions.append(op)
     scratch = ir.Module.create()
     with ir.InsertionPoint(scratch.body):

@@ -11,6 +11,7 @@ from opgen.execution.layout import DTYPES, Array
 from opgen.runtime.decoding import encode_type
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Tensor, Type
+from opgen_lowerings.builder import producer
 from opgen_lowerings.shapes import signless
 
 
@@ -50,8 +51,7 @@ def splat(shape: Sequence[int], element: str, number: float) -> ir.Attribute:
 
 def splat_value(value: ir.Value) -> float | None:
     """The number that fills a constant, or a scalar constant's own."""
-    owner = value.owner
-    if isinstance(owner, ir.Block) or owner.operation.name not in ("arith.constant", "tosa.const"):
+    if not (owner := producer(value, "arith.constant", "tosa.const")):
         return None
     data = owner.attributes["values" if owner.operation.name == "tosa.const" else "value"]
     if isinstance(data, ir.DenseElementsAttr):

@@ -62,7 +62,7 @@ class UpstreamAnchors(LinalgAlgebra):
         product = tensors.structured(
             "linalg.batch_matmul", [a, b], tensors.filled(shape, total, 0), multiply_add, **self.tuning
         )
-        return self.converted(product, shape, total, element if element.is_float else total)
+        return self.finished(product, element)
 
     def convolve(self, input: Value, filter: Value, geometry: Geometry) -> Value:
         """A generic over N, G, K, the result's lengths, C and the taps, since named ops have groups only in 2-D."""
@@ -78,8 +78,7 @@ class UpstreamAnchors(LinalgAlgebra):
         ]
         start = tensors.filled([batch, groups, filters // groups, *lengths], total, 0)
         sums = tensors.generic(inputs, (start, dimensions(3 + spatial)), 4 + 2 * spatial, multiply_add, **self.tuning)
-        element = geometry.element if total.is_float else total
-        return self.converted(reshape(sums, geometry.shape), geometry.shape, total, element)
+        return self.finished(reshape(sums, geometry.shape), geometry.element)
 
     def scatter(self, data: Value, indices: Value, updates: Value, axis: int) -> Value:
         def loop(target: Value, counters: list[Value]) -> Value:

@@ -5,14 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from opgen.runtime.mlir import ir
+from opgen_lowerings.builder import producer
 
 Terms = dict[int, int]
 """An affine expression: the coefficient of each loop in it."""
-
-
-def producer(value: ir.Value, *names: str) -> Any:
-    """The op that gives `value`, if it has one of these names."""
-    return value.owner if not isinstance(value.owner, ir.Block) and value.owner.operation.name in names else None
 
 
 def yielded(op: ir.OpView) -> ir.Value:

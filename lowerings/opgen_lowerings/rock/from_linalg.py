@@ -7,8 +7,9 @@ from typing import TypeAlias
 
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
+from opgen_lowerings.builder import producer
 from opgen_lowerings.linalg.export import ExportAlgebra
-from opgen_lowerings.linalg.products import Terms, accesses, is_product, producer, yielded
+from opgen_lowerings.linalg.products import Terms, accesses, is_product, yielded
 from opgen_lowerings.linalg.tensors import reshape
 from opgen_lowerings.literals import splat_value
 from opgen_lowerings.replacement import Builder, replace_ops

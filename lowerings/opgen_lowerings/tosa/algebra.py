@@ -158,9 +158,6 @@ class TosaAlgebra(IrAlgebra):
             scores = select(fails, -inf, scores)
         return scores
 
-    def finished(self, total: Value, element: Type) -> Value:
-        return self.converted(total, shape_of(total), element_of(total), element) if element.is_float else total
-
     def gemm(self, a: Value, b: Value, element: Type) -> Value:
         a, b = alike(a, b)
         shape, total = shape_of(a)[:-1] + shape_of(b)[-1:], exported_total(a, b, element)

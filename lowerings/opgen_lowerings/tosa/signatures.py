@@ -5,6 +5,7 @@ from __future__ import annotations
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen.runtime.values import Ints
+from opgen_lowerings.builder import producer
 from opgen_lowerings.literals import splat_value
 from opgen_lowerings.shapes import Geometry, element_of, shape_of
 from opgen_lowerings.tosa.emit import DOMAIN
@@ -39,8 +40,7 @@ def data_operands(op: ir.OpView) -> list[ir.Value]:
 
 def lengths(op: ir.OpView, position: int) -> Ints:
     """The value of a shape operand."""
-    owner = op.operands[position].owner
-    if isinstance(owner, ir.Block) or owner.operation.name != "tosa.const_shape":
+    if not (owner := producer(op.operands[position], "tosa.const_shape")):
         raise Refusal(op, "has a shape operand that is not a tosa.const_shape")
     return tuple(owner.attributes["values"])
 
