@@ -1,5 +1,6 @@
 """The choice among candidate kernels, with a clock of the test's own, and the memory between kernels."""
 
+import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
@@ -102,6 +103,21 @@ def test_without_time_to_tune_the_heuristic_runs_and_is_not_remembered(setting):
     tuned = Tuned(2, 1)
     tuned.names.update(setting)
     assert (tuned.call(), tuned.timed, Tuned(2, 1).call()) == (0, [], 1)
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_no_garbage_is_collected_while_threads_compile(collects, monkeypatch, request):
+    tuned, seen = Tuned(2, 1), set()
+    dispatch = tuned.names["Launcher"].dispatch
+
+    def watched(*arguments, only_compile=False):
+        seen.add((only_compile, gc.isenabled()))
+        return dispatch(*arguments, only_compile)
+
+    monkeypatch.setattr(tuned.names["Launcher"], "dispatch", watched)
+    request.addfinalizer(gc.enable if gc.isenabled() else gc.disable)
+    (gc.enable if collects else gc.disable)()
+    assert (tuned.call(), seen) == (1, {(True, False), (False, collects)})
 
 
 def test_without_memory_to_tune_the_heuristic_runs():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import linecache
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -73,13 +73,6 @@ def memory_of(array: Array, layout: Layout) -> Array:
     return as_strided(bits(array), (layout.span,), (array.itemsize,))
 
 
-def device_seconds(call: Callable[[], object]) -> float:
-    """The median of device-event timings, each from an empty L2 cache."""
-    from triton.testing import do_bench
-
-    return float(do_bench(call, warmup=10, rep=40, return_mode="median")) / 1e3
-
-
 @contextmanager
 def running() -> Iterator[None]:
     """Keeps the interpreter's NumPy quiet, and gives a device's failed assertion its meaning."""
@@ -119,6 +112,8 @@ class GpuKernel(Kernel):
 
     def timings(self, arguments: Sequence[Array], results: Sequence[Array]) -> list[Timing]:
         """On a GPU each run starts with an empty L2 cache, and the kernels are those that tuning chose."""
+        from opgen_lowerings.gpu.prelude.tuning import device_seconds
+
         inputs, found = self.uploaded(arguments, (layout.stored for layout in self.signature.arguments)), []
         with running():
             self.function(*inputs)
@@ -128,7 +123,7 @@ class GpuKernel(Kernel):
             for launcher, _ in schedule.launchers:
                 call = partial(self.names["Schedule"](device, [launcher], list(memory), {}).run, list(memory.values()))
                 name = launcher.kernel.__name__
-                seconds = host_seconds(call) if self.device == "cpu" else device_seconds(call)
+                seconds = host_seconds(call) if self.device == "cpu" else device_seconds(call, milliseconds=40)
                 found.append(Timing(name.removeprefix("_"), seconds, *work(self.kernels[name])))
         return found
 

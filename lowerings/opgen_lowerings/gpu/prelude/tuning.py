@@ -1,11 +1,12 @@
 """Choosing among candidate kernels by timing them, once for each kind of GPU."""
 
 import contextlib
+import gc
 import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -25,9 +26,23 @@ MARGIN = 0.98
 """A candidate must beat the heuristic's by more than the noise of the clock."""
 
 
-def device_seconds(call: Callable[[], object]) -> float:
-    """The median, each time from an empty L2 cache."""
-    return float(do_bench(call, warmup=2, rep=10, return_mode="median")) / 1e3
+def device_seconds(call: Callable[[], object], milliseconds: int = 10) -> float:
+    """The median of the runs that fit in `milliseconds`, each from an empty L2 cache."""
+    return float(do_bench(call, warmup=milliseconds // 4, rep=milliseconds, return_mode="median")) / 1e3
+
+
+@contextlib.contextmanager
+def compiling_in_parallel() -> Iterator[None]:
+    """With the garbage collector off. In Python 3.11 it can switch threads within `ast.parse`, which then raises a
+    SystemError, and each of Triton's threads parses kernels."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
+            yield
+    finally:
+        if collects:
+            gc.enable()
 
 
 def is_capturing(device: torch.device) -> bool:
@@ -56,7 +71,7 @@ class Choice:
             return None
 
     def timed(self, device: torch.device, memory: Memory) -> Sequence[Launcher]:
-        with ThreadPoolExecutor() as pool, triton.AsyncCompileMode(pool, ignore_errors=True):
+        with compiling_in_parallel():
             for launcher in (launcher for candidate in self.candidates for launcher in candidate):
                 launcher.dispatch(1, memory, only_compile=True)
         schedules = dict(enumerate(Schedule(device, x, list(memory), {}) for x in self.candidates))
