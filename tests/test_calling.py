@@ -141,6 +141,28 @@ def test_an_emitted_function_takes_any_layout_and_misaligned_views(emitted):
         f(x.half())
 
 
+def test_a_negated_view_is_read_as_its_values_and_never_written(emitted, target):
+    text = negation(strides=(6, 2), result=(6, 2))
+    for f, device in ((opgen.compile(text, target), "cpu"), (emitted(text)["f"], DEVICE)):
+        x = torch.from_numpy(X * 1j).to(device)
+        assert (f(x.imag).tolist(), f(x.conj().imag).tolist()) == ((-X).tolist(), X.tolist())
+        with pytest.raises(ValueError, match="`out` for result 0 is a negated view"):
+            f(x.imag, out=x.clone().conj().imag)
+        with pytest.raises(TypeError, match="argument 0 must have the dtype"):
+            f(x.conj())
+
+
+def test_an_emitted_function_refuses_a_tensor_without_memory(emitted):
+    """Such as a distributed or a fake tensor, whose address is 0."""
+    f, x = emitted(negation())["f"], torch.ones(2, 3, device=DEVICE)
+    f(x)
+    (freed := x.clone()).untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="argument 0 is a Tensor with no memory of its own"):
+        f(freed)
+    with pytest.raises(ValueError, match="`out` for result 0 is a Tensor with no memory of its own"):
+        f(x, out=freed)
+
+
 @pytest.mark.parametrize(
     ("name", "key"), [("torch", "torch_"), ("class", "class"), ('"a\\22); import os #"', 'a"); import os #')]
 )

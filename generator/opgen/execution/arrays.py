@@ -36,7 +36,7 @@ def bits(array: Array) -> Array:
 
 def to_numpy(tensor: Any) -> Array:
     """A view of a CPU tensor; a copy of any other."""
-    torch, tensor = sys.modules["torch"], tensor.detach().resolve_neg().cpu()
+    torch, tensor = sys.modules["torch"], tensor.detach().resolve_conj().resolve_neg().cpu()
     name = str(tensor.dtype).removeprefix("torch.").replace("float4_e2m1fn_x2", "uint8")
     array: Array = tensor.view(getattr(torch, f"int{8 * min(tensor.itemsize, 8)}")).numpy()
     return array.view(dtype_named(name))
@@ -139,6 +139,8 @@ def destination(value: Any, layout: Layout) -> Array:
     """The caller's memory for a result."""
     if is_torch(value) and value.device.type != "cpu":
         raise ValueError(f"`out` for {layout.name} must be on the CPU, not on {value.device}")
+    if is_torch(value) and value.is_neg():
+        raise ValueError(f"`out` for {layout.name} is a negated view")
     named = Layout(f"`out` for {layout.name}", layout.shape, layout.element, layout.strides)
     array = typed(as_array(value, named), named)
     if not layout.matches(array):

@@ -41,8 +41,8 @@ class Operand:
     def address(self, x: Any, index: int) -> int:
         """Where `x` starts, if it is this operand, on the device `index`. Otherwise an odd number."""
         if isinstance(x, torch.Tensor) and x.dtype in self.dtypes and x.get_device() == index:
-            if x.shape == self.shape and (x.stride() == self.strides or self.has_strides(x)):
-                return x.data_ptr()
+            if x.shape == self.shape and (x.stride() == self.strides or self.has_strides(x)) and not x.is_neg():
+                return x.data_ptr() or 1
         return 1
 
     def has_strides(self, x: torch.Tensor) -> bool:
@@ -61,6 +61,8 @@ class Operand:
             raise ValueError(f"{name} must have the shape {self.shape}, not {tuple(x.shape)}")
         if x.device != device or device.type != DEVICE_TYPE:
             raise ValueError(f"{name} is on {x.device}, but all arrays must be on one GPU")
+        if self.bytes and not x.data_ptr():
+            raise ValueError(f"{name} is a {type(x).__name__} with no memory of its own")
         return self.has_strides(x)
 
     def is_misplaced(self, x: torch.Tensor) -> bool:
@@ -68,7 +70,10 @@ class Operand:
 
     def argument(self, x: Any, device: torch.device) -> torch.Tensor:
         """`x` itself if kernels can read it, and otherwise a copy."""
-        if self.checked(x, device):
+        has_strides = self.checked(x, device)
+        if x.is_neg():  # its memory holds the opposite of its values
+            return self.argument(x.resolve_neg(), device)
+        if has_strides:
             return self.copy(x) if self.is_misplaced(x) else self.as_held(x)
         copy, bits = self.copy(x), getattr(torch, f"int{8 * x.itemsize}")
         if self.overlaps and not torch.equal(copy.view(bits), x.view(bits)):
@@ -163,6 +168,8 @@ class Function:
         for i, (result, x) in enumerate(zip(self.results, out, strict=True)):
             if not result.checked(x, device, "`out` for "):
                 raise ValueError(f"`out` for {result.name} must have the strides {result.strides}, not {x.stride()}")
+            if x.is_neg():
+                raise ValueError(f"`out` for {result.name} is a negated view")
             if result.bytes and any(x.data_ptr() == earlier.data_ptr() for earlier in out[:i]):
                 raise ValueError(f"`out` for {result.name} overlaps that of an earlier result")
             for j, operand in enumerate(self.arguments):
