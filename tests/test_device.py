@@ -1,5 +1,7 @@
 """What only a real GPU can show."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -53,6 +55,15 @@ def test_a_call_can_be_captured_in_a_graph_on_another_stream(is_warm, monkeypatc
     torch.cuda.synchronize()
     for got, arguments in ((result, inputs), (beside, others)):
         torch.testing.assert_close(got, work.torch_fn(*arguments), rtol=2e-2, atol=0.1)
+
+
+def test_a_kernel_with_descriptors_can_be_the_first_work_of_a_thread():
+    work = workloads.dot_bias_relu(m=1024, n=512, k=512)
+    kernel, inputs = opgen.compile(work.mlir, "gpu"), [x.cuda() for x in work.inputs()]
+    out = torch.zeros_like(expected := kernel(*inputs))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(kernel, *inputs, out=out).result()
+    assert torch.equal(out, expected)
 
 
 LARGE = [

@@ -27,6 +27,7 @@ class StandIn:
         self.utils, self.stream = self, 0
         self.get_current_target = lambda: target
         self.get_current_device = lambda: -1
+        self.set_current_device: Callable[[int], object] = lambda _: None
         self.get_current_stream = lambda _: self.stream
         self.get_device_properties = lambda _: dict(
             max_shared_mem=chip.shared_bytes, multiprocessor_count=chip.processors

@@ -72,7 +72,7 @@ class Launcher:
     ) -> None:
         self.kernel, self.programs, self.per_processor = kernel, programs, per_processor
         self.parameters = [(x, None) if isinstance(x, str) else (x.name, x) for x in parameters]
-        self.options = options | {"sanitize_overflow": False, "enable_fp_fusion": True}
+        self.options = {"sanitize_overflow": False, "enable_fp_fusion": True} | options
 
     def programs_on(self, device: torch.device) -> int:
         if not self.per_processor:
@@ -110,6 +110,12 @@ def scratch_offsets(launchers: Sequence[Launcher], sizes: Mapping[str, int]) -> 
     return offsets
 
 
+def bind_context() -> None:
+    """A new thread has no CUDA context. Triton gives it one to launch in, but only after it has asked the driver for
+    the kernel's descriptors, which need one too."""
+    driver.active.set_current_device(driver.active.get_current_device())
+
+
 class Schedule:
     """Kernels in order, on one device. Each call supplies the buffers `given`; the rest are among `others`.
 
@@ -131,6 +137,7 @@ class Schedule:
         self.scratch = max((start + self.temporaries[name].bytes for name, start in self.offsets.items()), default=0)
         self.names = [*given, *self.constants, *self.offsets]
         self.addresses = [x.data_ptr() for x in self.constants.values()]
+        self.has_descriptors = not ON_CPU and any(view for x in launchers for _, view in x.parameters)
         self.loaded: list[Any] = []
 
     def run(self, tensors: Sequence[torch.Tensor]) -> None:
@@ -144,6 +151,8 @@ class Schedule:
             for name, start in self.offsets.items()
         ]
         memory = dict(zip(self.names, (*tensors, *self.constants.values(), *parts), strict=True))
+        if self.has_descriptors:
+            bind_context()
         compiled = [launcher.dispatch(programs, memory) for launcher, programs in self.launchers]
         if is_aligned and not ON_CPU:  # Triton's dispatch would choose the same kernels for any aligned tensors
             self.empty = getattr(torch._C._dynamo.guards, f"_empty_strided_{self.device.type}")
@@ -160,6 +169,8 @@ class Schedule:
         if self.offsets:
             scratch = self.empty((self.scratch,), (1,), torch.uint8)
             addresses += map(scratch.data_ptr().__add__, self.offsets.values())
+        if self.has_descriptors:
+            bind_context()
         stream = self.stream_of(self.index)
         for run, programs, function, metadata, places in self.loaded:
             arguments = [programs, 1, 1, stream, function, metadata, None, None, None]
