@@ -49,6 +49,37 @@ def small_products_decode_as_large_ones_do(monkeypatch):
     monkeypatch.setattr(operands, "LEAST_WORK_FOR_HALVES", 0)
 
 
+def applied(name):
+    f = Function("f")
+    return f.text(f.op(name, *(f.arg((2,), "f32") for _ in range(1 + (name == "pow")))))
+
+
+def floor_of_sum(element):
+    f = Function("f")
+    a, b, c = (f.arg((2,), element) for _ in range(3))
+    return f.text(f.op("floor", f.op("add", f.op("mul", a, b), c)))
+
+
+def sum_of_converted():
+    f = Function("f")
+    a, b, c = (f.arg((2,), "f16") for _ in range(3))
+    return f.text(f.op("add", f.convert(f.op("mul", f.convert(a, "f32"), f.convert(b, "f32")), "f16"), c))
+
+
+@pytest.mark.parametrize(("name", "expected"), [("ceil", 1), ("sqrt", 2.0**-70), ("rsqrt", 2.0**70), ("pow", 2.0**-70)])
+def test_a_subnormal_is_not_taken_for_zero(name, expected, target):
+    arguments = [np.full(2, x, np.float32) for x in (2.0**-140, 0.5)][: 1 + (name == "pow")]
+    np.testing.assert_allclose(opgen.compile(applied(name), target)(*arguments), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "dtype"), [(floor_of_sum("f16"), "f2"), (floor_of_sum("f32"), "f4"), (sum_of_converted(), "f2")]
+)
+def test_a_product_is_rounded_ahead_of_a_step_or_by_a_convert(text, dtype, target):
+    step = np.finfo(dtype).eps
+    assert opgen.compile(text, target)(*(np.full(2, x, dtype) for x in (1 + step, 1 - step, -1))).tolist() == [0, 0]
+
+
 @pytest.mark.parametrize("name", RAGGED)
 def test_workload(name, compiled):
     assert faults(small(name), compiled) == []

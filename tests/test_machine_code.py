@@ -14,6 +14,7 @@ import torch
 import workloads
 from machine_code import resources
 from opgen_lowerings.gpu.offline import StandIn, compiled_steps, loaded
+from test_kernels import applied, floor_of_sum, sum_of_converted
 from test_products import fp8_product, two_products
 
 MOVES, PRODUCT, CHECK = ["ld.global.v4", "st.global.v4"], ["wgmma", "cp.async.bulk.tensor"], ["__assertfail"]
@@ -41,6 +42,12 @@ CASES = {name: (getattr(workloads, name)().mlir, wanted) for name, wanted in INS
     "chain": (two_products(4096, 32, 1024, 32), PRODUCT),
 }
 SHARED_BYTES = {"sm_90": 232_448, "gfx942": 65_536}
+LIBERTIES = [
+    *((applied(name), "ftz") for name in ("ceil", "floor", "sqrt", "rsqrt")),
+    (applied("pow"), "abs.ftz"),
+    *((text, "fma.rn") for text in (*map(floor_of_sum, ("f16", "bf16", "f32")), sum_of_converted())),
+]
+"""Programs, each with an instruction that would change its result, though not in the interpreter."""
 
 
 def compiled(text, arch):
@@ -69,6 +76,21 @@ def launched():
     return calls
 
 
+def described():
+    """What the driver is asked in a first call and a second of a kernel with descriptors, and in one with a negated view."""
+    events, work = [], workloads.dot_bias_relu(m=1024, n=512, k=512)
+
+    def launch(*arguments):
+        events.append([[x.base.data_ptr(), x.shape, x.strides] for x in arguments if hasattr(x, "block_shape")])
+
+    StandIn("sm_90", launch).set_current_device = lambda _: events.append("context")
+    (names, function), inputs, out = loaded(work.mlir), work.inputs(), torch.empty(1024, 512).half()
+    names["TUNES"] = False
+    for first in (inputs[0], inputs[0], torch._neg_view(inputs[0])):
+        function.call([first, *inputs[1:]], out)
+    return events
+
+
 def test_each_kind_of_kernel_compiles_at_full_size_and_later_calls_launch_as_the_first_did(process, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "1")
@@ -83,9 +105,15 @@ def test_each_kind_of_kernel_compiles_at_full_size_and_later_calls_launch_as_the
     launches, streams, kinds = zip(*found["calls"], strict=True)
     assert launches[0] == launches[1] == launches[2]
     assert (len(launches[0]), streams, kinds) == (3, (0, 1, 2), ("Tensor", "int", "int"))
+    first, second, negated = found["described"][1::2]
+    assert found["described"][::2] == ["context"] * 3
+    assert (len(first), first) == (3, second)
+    assert first != negated
+    assert found["liberties"] == []
 
 
 if __name__ == "__main__":
     gc.disable()
     kernels = {arch: {name: compiled(text, arch) for name, (text, _) in CASES.items()} for arch in SHARED_BYTES}
-    print(json.dumps(kernels | {"calls": launched()}))
+    taken = [text for text, instruction in LIBERTIES if instruction in compiled(text, "sm_90")[2]]
+    print(json.dumps(kernels | {"calls": launched(), "described": described(), "liberties": taken}))

@@ -120,6 +120,7 @@ class Body:
     def lowered(self, roots: Iterable[Expr]) -> list[Expr]:
         roots = expand_small_floats(with_shortcuts(roots))
         self.exact |= stepped(roots)
+        self.options |= spelling.options_for(roots, self.exact, self.architecture.is_nvidia)
         return roots
 
     def value(self, root: Expr, within: frozenset[int] = BOTH) -> str:

@@ -77,7 +77,7 @@ class FunctionWriter:
         name = self.definitions.setdefault(text, f"{self.stem}_{kernel.kind}_{len(self.definitions)}")
         self.kernels[name] = kernel
         self.aligned |= body.read_in_words
-        options = "".join(f", {key}={value}" for key, value in body.options.items() if value)
+        options = "".join(f", {key}={value}" for key, value in body.options.items())
         parameters = ", ".join(map(self.parameter, body.parameters))
         return name, f"Launcher({name}, {body.programs}, [{parameters}]{options})"
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
-from opgen_lowerings.fusion.expr import WIDTHS, Expr
+from opgen_lowerings.fusion.expr import WIDTHS, Expr, nodes
 from opgen_lowerings.fusion.scalars import is_float, value_of
 
 TYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
@@ -24,6 +24,8 @@ FUNCTIONS = {
 UNSIGNED = {"divui": "{} // {}", "shrui": "{} >> {}", "maxui": "tl.maximum({}, {})", "minui": "tl.minimum({}, {})"}
 RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 LOG2_E = math.log2(math.e)
+MAGNIFYING = ("ceil", "floor", "sqrt", "rsqrt", "powf")
+"""Functions of NVIDIA's library whose result for a subnormal is far from that for zero."""
 
 
 def dtype(type_: str) -> str:
@@ -130,6 +132,27 @@ def spelled(node: Expr, texts: Sequence[str], precision: str) -> str:
     if op in ("cmpi", "cmpf"):
         return comparison(node, *tight)
     return cast(node, tight[0])
+
+
+def needs_rounded_product(node: Expr, exact: Set[Expr]) -> bool:
+    """Whether it is a sum that must not become a fused multiply-add. LLVM makes those across conversions too."""
+    for term in node.args if node.op in ("addf", "subf") else ():
+        is_rounded = node in exact
+        while term.op in ("extf", "truncf", "negf"):
+            term, is_rounded = term.args[0], is_rounded or term.op == "truncf"
+        if is_rounded and term.op == "mulf":
+            return True
+    return False
+
+
+def options_for(roots: Sequence[Expr], exact: Set[Expr], is_nvidia: bool) -> dict[str, bool]:
+    """Turns off those of Triton's liberties that would change these values. Other kernels keep them, for speed."""
+    found = list(nodes(roots))
+    harmful = {
+        "enable_fp_fusion": any(needs_rounded_product(node, exact) for node in found),
+        "enable_reflect_ftz": is_nvidia and any(node.op in MAGNIFYING and node.type == "f32" for node in found),
+    }
+    return {option: False for option, is_harmful in harmful.items() if is_harmful}
 
 
 def zeros(shape: Sequence[int], type_: str, value: float = 0) -> str:
