@@ -4,6 +4,7 @@ As a script it checks files: `python tests/upstream.py FILE...`.
 """
 
 import ctypes
+import re
 import sys
 import warnings
 from math import prod
@@ -24,7 +25,7 @@ FROM_TOSA = (
 )
 PATHS = {"linalg": "migraphx-to-linalg", "tosa": f"migraphx-to-tosa,{FROM_TOSA}"}
 TO_LLVM = (
-    "widen-accumulators,expand-small-floats,"
+    "widen-accumulators,expand-small-floats,expand-bitcasts,"
     "one-shot-bufferize{bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map},"
     "buffer-results-to-out-params{modify-public-functions},expand-strided-copies,convert-linalg-to-loops,"
     "math-extend-to-supported-types,arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},"
@@ -37,6 +38,7 @@ TO_LLVM = (
 def run(module, name, arrays):
     """Of a module of linalg. The arrays are the memory of its arguments and then of its results."""
     opgen.run_passes(module, TO_LLVM)
+    assert not re.search(rf"@{re.escape(name)}\(.*: i64", str(module)), "an empty memref cannot be a bare pointer"
     engine = jit(module.ir)
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.raw_lookup(name))(
