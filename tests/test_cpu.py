@@ -307,6 +307,12 @@ def test_temporaries_share_memory_once_they_are_dead():
     assert opgen.compile(f.text(x)).workspace < 3 * 512 * 16 * 4
 
 
+def test_a_term_that_is_the_same_along_a_row_is_not_kept_for_each_column():
+    f = Function("f")
+    weights = f.op("softmax", f.stretch(f.arg((1,), "f32"), (1, 3)), attrs="axis = 1")
+    assert faults(f.text(f.dot(weights, f.arg((3, 3), "f32"))), "cpu") == []
+
+
 def test_idle_memory_is_bounded():
     loans = [recycling.borrow(recycling.MOST_IDLE_BYTES // 3, "a test") for _ in range(5)]
     del loans

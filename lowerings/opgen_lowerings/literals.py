@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from opgen.execution.layout import DTYPES, Array
-from opgen.runtime.decoding import encode_type
+from opgen.runtime.decoding import decode_number, encode_type
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Tensor, Type
 from opgen_lowerings.builder import producer
@@ -53,10 +53,7 @@ def splat_value(value: ir.Value) -> float | None:
     """The number that fills a constant, or a scalar constant's own."""
     if not (owner := producer(value, "arith.constant", "tosa.const")):
         return None
-    data = owner.attributes["values" if owner.operation.name == "tosa.const" else "value"]
-    if isinstance(data, ir.DenseElementsAttr):
-        data = data.get_splat_value() if data.is_splat else None
-    return getattr(data, "value", None)
+    return decode_number(owner.attributes["values" if owner.operation.name == "tosa.const" else "value"])
 
 
 def retyped(data: ir.Attribute, shape: Sequence[int], element: str) -> ir.Attribute:

@@ -43,6 +43,12 @@ def decode_attribute(op: ir.Operation, declared: Attribute) -> Any:
     return declared.value(op.attributes.get(declared.name), partial(decode_as, declared.kind))
 
 
+def decode_number(attribute: Any) -> float | None:
+    """What a scalar attribute is, or what each element of a splat is."""
+    scalar = attribute.get_splat_value() if getattr(attribute, "is_splat", False) else attribute
+    return scalar.value if isinstance(scalar, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr) else None
+
+
 def encode_attribute(kind: Kind[Any], value: Any) -> ir.Attribute:
     value = value.source if isinstance(value, Elements) and not isinstance(value.source, str) else value
     if isinstance(value, Parametric):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from opgen.runtime.text.reader import HIGHEST_RANK, WORD, Reader, quote
@@ -164,18 +165,25 @@ class Opaque(Kind[str]):
         return text
 
 
-class TypedKind(Kind[Typed]):
-    description = "an attribute with a type, such as 1 : i32"
+class Checked(Kind[T]):
+    """Text that `make` turns into a value, or refuses with a ValueError."""
 
-    def read(self, reader: Reader) -> Typed:
+    def __init__(self, make: Callable[[Reader], T], description: str) -> None:
+        self.make, self.description = make, description
+
+    def read(self, reader: Reader) -> T:
         start = reader.position
         try:
-            return Typed(re.sub(r"\s*:\s*(?=[^:]*$)", " : ", reader.attribute()))
+            return self.make(reader)
         except ValueError:
             reader.fail(self.description, start)
 
     def print(self, text: str) -> str:
         return text
+
+
+def read_typed(reader: Reader) -> Typed:
+    return Typed(re.sub(r"\s*:\s*(?=[^:]*$)", " : ", reader.attribute()))
 
 
 class SymbolKind(Kind[Symbol]):
@@ -200,20 +208,6 @@ class SymbolName(String):
 
     def unspell(self, text: str) -> str:
         return STRING.unspell(text)
-
-
-class AffineMapKind(Kind[AffineMap]):
-    description = "an affine map"
-
-    def read(self, reader: Reader) -> AffineMap:
-        start = reader.position
-        try:
-            return AffineMap(reader.resolved(reader.attribute()))
-        except ValueError:
-            reader.fail(self.description, start)
-
-    def print(self, text: str) -> str:
-        return text
 
 
 class TypeKind(Kind[Type]):
@@ -405,8 +399,10 @@ class Declared(Kind[P]):
 
 I32, I64, INDEX = Integer("i32"), Integer("i64"), Integer("index")
 F32, F64 = Real("f32", ">f"), Real("f64", ">d")
-TYPED, SYMBOL, SYMBOL_NAME = TypedKind(), SymbolKind(), SymbolName()
+TYPED = Checked(read_typed, "an attribute with a type, such as 1 : i32")
+AFFINE_MAP = Checked(lambda reader: AffineMap(reader.resolved(reader.attribute())), "an affine map")
+SYMBOL, SYMBOL_NAME = SymbolKind(), SymbolName()
 BOOL, UNIT, STRING, ATTRIBUTE, TYPE = Boolean(), Unit(), String(), Opaque(), TypeKind()
 INTS, INDICES = Array(I64, "an array of integers"), Array(INDEX, "an array of integers")
 STRINGS = Array(STRING, "an array of strings")
-DIMS, SHAPE, ELEMENTS, AFFINE_MAP = Dims(), Shape(), ElementsKind(), AffineMapKind()
+DIMS, SHAPE, ELEMENTS = Dims(), Shape(), ElementsKind()

@@ -15,7 +15,7 @@ from typing import Any
 from opgen.runtime import plugins
 from opgen.runtime.constants import constant_text
 from opgen.runtime.context import LOADED
-from opgen.runtime.decoding import decode_type
+from opgen.runtime.decoding import decode_number, decode_type
 from opgen.runtime.definition import OPS, DialectDef
 from opgen.runtime.diagnostics import Error, suggest
 from opgen.runtime.mlir import ir
@@ -52,10 +52,7 @@ def constant_of(value: ir.Value | None) -> ir.Attribute | None:
 
 def number_of(value: ir.Value | None) -> Number | None:
     """What a scalar constant is, or what each element of a splat is."""
-    attribute = constant_of(value)
-    if getattr(attribute, "is_splat", False):
-        attribute = attribute.get_splat_value()  # type: ignore[union-attr]
-    return attribute.value if isinstance(attribute, ir.IntegerAttr | ir.FloatAttr | ir.BoolAttr) else None
+    return decode_number(constant_of(value))
 
 
 def orders(op: View, operands: list[Any]) -> list[list[Any]]:

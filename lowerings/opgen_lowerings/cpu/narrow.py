@@ -12,7 +12,7 @@ from opgen_lowerings.cpu.host import Host
 from opgen_lowerings.cpu.lanes import lane_of
 from opgen_lowerings.fusion import numerics
 from opgen_lowerings.fusion.expr import Expr
-from opgen_lowerings.fusion.numerics import FORMATS, SCALE, Format, choose, op, shortened, test
+from opgen_lowerings.fusion.numerics import FORMATS, SCALE, Format, choose, op, shortened, test, with_nans
 from opgen_lowerings.fusion.rewrite import substitute
 from opgen_lowerings.fusion.scalars import make, select, without
 
@@ -31,9 +31,7 @@ def decoded(code: Expr, form: Format) -> Expr:
     if form.infinity:
         value = choose(test("eq", magnitude, form.infinity), math.inf, value)
     value = make("copysign", "f32", value, make("bitcast", "f32", op("shli", code, 31 - form.sign)))
-    if form.nan == 1 << form.sign:
-        return choose(test("eq", code, form.nan), math.nan, value)
-    return choose(test("sgt", magnitude, form.infinity or form.largest), math.nan, value) if form.nan else value
+    return with_nans(value, code, magnitude, form)
 
 
 def to_half(x: Expr) -> Expr:

@@ -51,6 +51,11 @@ class Kernel:
     def reads(self) -> list[Buffer]:
         return list(dict.fromkeys(load.attr for load in loads(self.roots)))
 
+    @property
+    def reductions(self) -> list[Expr]:
+        """Each after those that it uses."""
+        return [node for node in nodes(self.roots) if node.op == "reduce"]
+
     def extent(self, axis: str) -> int:
         return volume(self.axes[axis])
 

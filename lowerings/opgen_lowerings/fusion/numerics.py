@@ -61,10 +61,14 @@ def decode(byte: Expr, name: str) -> Expr:
         "ori", op("shli", magnitude, 23 - form.mantissa), op("shli", op("andi", code, 1 << form.sign), 31 - form.sign)
     )
     value = op("mulf", make("bitcast", "f32", placed), 2.0 ** (127 - form.bias))
-    if form.nan == 1 << form.sign:
-        return choose(test("eq", code, form.nan), math.nan, value)
     if form.infinity:
         value = choose(test("eq", magnitude, form.infinity), op("mulf", value, math.inf), value)
+    return with_nans(value, code, magnitude, form)
+
+
+def with_nans(value: Expr, code: Expr, magnitude: Expr, form: Format) -> Expr:
+    if form.nan == 1 << form.sign:
+        return choose(test("eq", code, form.nan), math.nan, value)
     return choose(test("sgt", magnitude, form.infinity or form.largest), math.nan, value) if form.nan else value
 
 

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from opgen_lowerings.fusion import index
-from opgen_lowerings.fusion.expr import nodes
+from opgen_lowerings.fusion.expr import Expr
 from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel
 from opgen_lowerings.fusion.numerics import op
 from opgen_lowerings.fusion.rewrite import guarded, substitute
-from opgen_lowerings.fusion.scalars import identity, less, load, make, select, sums_of
-from opgen_lowerings.fusion.scalars import reduce as reduction
+from opgen_lowerings.fusion.scalars import identity, less, make, select, sums_of
 from opgen_lowerings.fusion.splitting import (
     MOST_PARTS,
     finishing,
     folded,
+    may_split_reductions,
     part_length,
-    partials,
     split_attention,
     split_gemm,
+    split_reductions,
 )
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.kernels import attention, gemm
@@ -56,30 +56,18 @@ def written_out(kernel: Kernel) -> list[Kernel] | None:
 
 
 def split_reduction(kernel: Kernel, architecture: Architecture) -> list[Kernel]:
-    """For reductions that do not depend on one another, and that no store of whole rows follows."""
-    rows, columns = kernel.axes["rows"], kernel.extent("columns")
-    found = [node for node in nodes(kernel.roots) if node.op == "reduce"]
-    is_nested = any(node.op == "reduce" for node in nodes(outer.args[0] for outer in found))
-    parts = min(power_above(64 * architecture.processors // kernel.extent("rows")), columns // 4096, 1024)
-    if (
-        parts < 4
-        or kernel.extent("rows") > 32 * architecture.processors
-        or is_nested
-        or any(s.offset.vars - set(rows) for s in kernel.stores)
-    ):
+    rows, columns = kernel.extent("rows"), kernel.extent("columns")
+    parts = min(power_above(64 * architecture.processors // rows), columns // 4096, 1024)
+    if parts < 4 or rows > 32 * architecture.processors or not may_split_reductions(kernel):
         return [kernel]
     part, within = index.var("part", parts), index.var("within", part_length(columns, parts))
-    column = index.together([part, within])
-    inside, stores, joins = less(column, columns), [], {}
-    for i, node in enumerate(found):
-        [term] = substitute(node.args[:1], index.spread(column, kernel.axes["columns"]))
-        value = reduction(node.attr, select(inside, guarded(term, inside), identity(node.attr, node.type)), within)
-        stores.append(partials(f"reduction{i}", value, part, rows, kernel)[0])
-        joins[node] = reduction(node.attr, load(stores[-1].buffer, stores[-1].offset), part)
-    return [
-        Kernel("reduce", {"rows": (part, *rows), "columns": (within,)}, tuple(stores)),
-        kernel.substituted(joins, columns=(part,)),
-    ]
+    inside = less(column := index.together([part, within]), columns)
+
+    def term(node: Expr) -> Expr:
+        [value] = substitute(node.args[:1], index.spread(column, kernel.axes["columns"]))
+        return select(inside, guarded(value, inside), identity(node.attr, node.type))
+
+    return split_reductions(kernel, part, (within,), term)
 
 
 def splits(kernel: Kernel, architecture: Architecture) -> Iterator[list[Kernel]]:

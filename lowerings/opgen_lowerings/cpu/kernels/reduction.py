@@ -7,8 +7,6 @@ f32 only for a stretch, and the stretches are added in f64.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from opgen_lowerings.cpu.costs import cycles, instructions
 from opgen_lowerings.cpu.folds import fold, fold_along
 from opgen_lowerings.cpu.host import Host
@@ -19,11 +17,12 @@ from opgen_lowerings.cpu.sweeps import sweep, vectors, width_for
 from opgen_lowerings.cpu.tiling import GRANULE, Box, Tiles, balanced, filled, later
 from opgen_lowerings.cpu.values import Span
 from opgen_lowerings.fusion import index
-from opgen_lowerings.fusion.expr import Buffer, Expr, nodes
+from opgen_lowerings.fusion.expr import Expr, nodes
 from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Axis, Kernel, Store, axis
 from opgen_lowerings.fusion.rewrite import substitute
-from opgen_lowerings.fusion.scalars import identity, load, make, nonneg, reduce, select
+from opgen_lowerings.fusion.scalars import identity, load, make, nonneg, select
+from opgen_lowerings.fusion.splitting import may_split_reductions, split_reductions
 
 STRETCH = 4096
 """How many terms of a row are summed in vectors of f32."""
@@ -33,12 +32,8 @@ WORTH_KEEPING = 12
 """Instructions. A term that costs more is stored for the later passes that need it."""
 
 
-def reductions(kernel: Kernel) -> list[Expr]:
-    return [node for node in nodes(kernel.roots) if node.op == "reduce"]
-
-
 def guides(kernel: Kernel) -> list[Expr]:
-    return offsets(*(node.args[0] for node in reductions(kernel)))
+    return offsets(*(node.args[0] for node in kernel.reductions))
 
 
 def runs_across(kernel: Kernel) -> bool:
@@ -63,29 +58,24 @@ def prepare(kernel: Kernel, host: Host) -> list[Kernel]:
     for name in ("rows", "columns"):
         kernel = ordered(kernel, name, [*guides(kernel), kernel.stores[0].offset])
     tasks = ceil_div(kernel.extent("rows"), BLOCK // 4 if runs_across(kernel) else 1)
-    threads, found = threads_for(total_cycles(kernel, host), host), reductions(kernel)
-    is_nested = any(node.op == "reduce" for node in nodes(outer.args[0] for outer in found))
-    if threads == 1 or tasks >= 2 * threads or is_nested or any(is_wide(store, kernel) for store in kernel.stores):
+    threads = threads_for(total_cycles(kernel, host), host)
+    if threads == 1 or tasks >= 2 * threads or not may_split_reductions(kernel):
         return [kernel]
     return in_parts(kernel, ceil_div(4 * threads, tasks)) if kernel.extent("columns") > FEW_COLUMNS else [kernel]
 
 
 def in_parts(kernel: Kernel, count: int) -> list[Kernel]:
     """For too few rows to share out: one kernel reduces parts of the columns, and another joins those."""
-    rows, (first, *rest) = kernel.axes["rows"], kernel.axes["columns"]
+    first, *rest = kernel.axes["columns"]
     tiles = balanced(first.extent, ceil_div(first.extent, count), 1 if rest else GRANULE)
     part, within = index.var("part", tiles.number), index.var("within", tiles.size)
     if tiles.number == 1:
         return [kernel]
-    columns, stores, joins = axis(within, *rest), [], {}
-    for i, node in enumerate(reductions(kernel)):
-        [term] = substitute(node.args[:1], {first: tiles.at(part, within)})
-        value = reduce(node.attr, counted_once(node, term, tiles, part, within), index.together(columns))
-        buffer = Buffer(f"{kernel.stores[0].buffer.name}_parts{i}", node.type, part.extent * kernel.extent("rows"))
-        stores.append(Store(buffer, index.together([part, *rows]), value))
-        joins[node] = reduce(node.attr, load(buffer, stores[-1].offset), part)
-    first_kernel = replace(kernel, axes={"rows": (part, *rows), "columns": columns}, stores=tuple(stores))
-    return [first_kernel, kernel.substituted(joins, columns=(part,))]
+
+    def term(node: Expr) -> Expr:
+        return counted_once(node, substitute(node.args[:1], {first: tiles.at(part, within)})[0], tiles, part, within)
+
+    return split_reductions(kernel, part, axis(within, *rest), term)
 
 
 def counted_once(node: Expr, term: Expr, tiles: Tiles, tile: Expr, within: Expr) -> Expr:
@@ -122,11 +112,11 @@ def along(kernel: Kernel, body: Stage) -> None:
     inputs = [x for x in data_loads(kernel.roots) if x.vars & set(following) and x.vars >= set(columns)]
     ahead = substitute([x for x in inputs if columns and slope(x.args[0], columns[-1]) == 1], following)
     kernel = kernel.substituted(index.spread(row, kernel.axes["rows"]))
-    while found := reductions(kernel):
+    while found := kernel.reductions:
         node, term = found[0], found[0].args[0]
         known, kept = {}, []
         if instructions([term]) >= WORTH_KEEPING and 8 * kernel.extent("columns") <= body.host.level2:
-            if term in nodes(kernel.roots, {node}):
+            if term.vars & set(columns) and term in nodes(kernel.roots, {node}):
                 kept = [Store(body.scratch(term.type, kernel.extent("columns")), kernel.counter("columns"), term)]
                 known[term] = load(kept[0].buffer, kept[0].offset)
         kernel = kernel.substituted(known | {node: of_row(body, node, columns, kept)})
@@ -153,7 +143,7 @@ def across(kernel: Kernel, body: Stage) -> None:
     box = Box(body, rows, filled(rows, volume, GRANULE))
     [task] = body.tasks(total, box.number)
     kernel = kernel.substituted(box.at(task))
-    while found := reductions(kernel):
+    while found := kernel.reductions:
         kernel = kernel.substituted({found[0]: of_block(body, found[0], box.local, columns)})
     sweep(body, [store for store in kernel.stores if not is_wide(store, kernel)], box.local)
     sweep(body, [store for store in kernel.stores if is_wide(store, kernel)], (*columns, *box.local))
