@@ -9,6 +9,7 @@ from opgen.execution.agreement import verify
 from opgen.execution.kernel import choose_function
 from opgen.execution.layout import DTYPES, signature_of
 from opgen.programs import Programs
+from opgen_lowerings.fusion.fuse import plan
 from opgen_lowerings.gpu.target import GpuKernel
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +43,13 @@ def faults(text, target, seed=0, retile=None):
     reference = opgen.compile(text, "reference")
     kernel = retiled(text, retile) if retile else opgen.compile(text, target)
     return verify(kernel, reference, reference.sample_arguments(seed))[1]
+
+
+def planned(text):
+    module = opgen.parse(text)
+    function = choose_function(module, None)
+    with module.reporting():
+        return plan(function, signature_of(function))
 
 
 def retiled(text, retile):

@@ -6,7 +6,9 @@ arguments and the results. The workspace holds the status of the checks, the tem
 
 from __future__ import annotations
 
+from functools import partial
 from types import ModuleType
+from typing import NamedTuple
 
 from opgen_lowerings.cpu import pool
 from opgen_lowerings.cpu.host import Host
@@ -16,6 +18,8 @@ from opgen_lowerings.cpu.stage import TASKS_FOR_A_THREAD, Stage
 from opgen_lowerings.fusion.expr import Buffer, size_in_bytes
 from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel, Plan
+from opgen_lowerings.fusion.placement import scratch_offsets
+from opgen_lowerings.fusion.repeats import Repeats
 
 KINDS: dict[str, ModuleType] = {
     "map": pointwise,
@@ -41,24 +45,37 @@ def padded_size(buffer: Buffer) -> int:
     return ceil_div(buffer.size * size_in_bytes(buffer.type), APART) * APART
 
 
+class Call(NamedTuple):
+    stage: Stage
+    buffers: list[Buffer]
+
+
 class Program:
     """`steps` are the plan's kernels. `@run` does a range of them, and returns the number of one that fails, plus 1."""
 
     def __init__(self, plan: Plan, host: Host) -> None:
         self.host, self.steps = host, plan.kernels
         self.slots = {buffer.name: i for i, buffer in enumerate((*plan.arguments, *plan.results), ARRAYS)}
-        self.offsets = {check.STATUS.name: 0}
-        self.shared, self.scratch, self.threads = APART, 0, 1
+        self.scratch, self.threads = 0, 1
         self.constants = [buffer.data for buffer in plan.buffers("constant")]
-        self.stages: dict[Stage, int] = {}
-        """With the step that each belongs to."""
+        self.repeats = Repeats[list[Stage]]()
+        self.stages: dict[Stage, str] = {}
+        """With the name of each one's function."""
+        self.calls: list[Call] = []
+        self.uses: list[list[Buffer]] = []
+        """Of each step."""
         steps = [self.step(i, kernel) for i, kernel in enumerate(self.steps)]
-        self.place_temporaries()
+        sizes = {x.name: padded_size(x) for buffers in self.uses for x in buffers if x.role == "temporary"}
+        offsets = scratch_offsets([[x.name for x in buffers] for buffers in self.uses], sizes, APART)
+        self.offsets = {check.STATUS.name: 0} | {name: APART + start for name, start in offsets.items()}
+        self.shared = APART + max((start + sizes[name] for name, start in offsets.items()), default=0)
+        target = f', target_cpu = "{host.processor}", target_features = #llvm.target_features<["+sse2"]>'
         zeros = f"!llvm.array<{ZEROS.size} x i64>"
         self.text = "\n".join(
             [
                 f"llvm.mlir.global internal constant @zeros(dense<0> : tensor<{ZEROS.size}xi64>) : {zeros}",
-                *(self.functions(i, stage) for i, stage in enumerate(self.stages)),
+                *(x.function(name, "no_inline" + target * bool(host.processor)) for x, name in self.stages.items()),
+                *(self.tasks(i, call) for i, call in enumerate(self.calls)),
                 "llvm.func internal @run(%table: !llvm.ptr) -> i64 {",
                 *self.from_table("first", FIRST, "i64"),
                 *self.from_table("stop", STOP, "i64"),
@@ -77,19 +94,16 @@ class Program:
     def workspace(self) -> int:
         return self.shared + self.threads * self.scratch
 
-    def place_temporaries(self) -> None:
-        """Each takes the first gap among those that its step, or a later one, still needs."""
-        last = {buffer.name: step for stage, step in self.stages.items() for buffer in stage.parameters}
-        live: list[tuple[int, int, int]] = []
-        for stage, step in self.stages.items():
-            live = [place for place in live if place[2] >= step]
-            for buffer in stage.parameters:
-                if buffer.role == "temporary" and buffer.name not in self.offsets:
-                    start, size = APART, padded_size(buffer)
-                    for first, end, _ in sorted(live):
-                        start = end if first < start + size else start
-                    live.append((start, start + size, last[buffer.name]))
-                    self.offsets[buffer.name], self.shared = start, max(self.shared, start + size)
+    def emitted(self, kernel: Kernel) -> list[Stage]:
+        """For a check, the last is the search for the value that fails."""
+        stages = []
+        for part in prepared(kernel, self.host):
+            stages.append(Stage(self.host))
+            KINDS[part.kind].emit(part, stages[-1])
+        if kernel.kind == "check":
+            stages.append(Stage(self.host))
+            check.emit_search(kernel, stages[-1])
+        return stages
 
     def step(self, i: int, kernel: Kernel) -> list[str]:
         lines = [
@@ -101,26 +115,28 @@ class Program:
             f"cf.cond_br %wanted{i}, ^do{i}, ^step{i + 1}",
             f"^do{i}:",
         ]
-        for part in prepared(kernel, self.host):
-            KINDS[part.kind].emit(part, stage := Stage(self.host))
-            lines += self.call(stage, i)
+        stages, own = self.repeats.once([kernel], partial(self.emitted, kernel))
+        calls = [Call(stage, [own.get(x.name, x) for x in stage.parameters]) for stage in stages]
+        self.uses.append([buffer for call in calls for buffer in call.buffers])
+        *work, last = map(self.call, calls)
+        lines += [line for call in work for line in call]
         if kernel.kind != "check":
-            return [*lines, f"cf.br ^step{i + 1}"]
-        check.emit_search(kernel, search := Stage(self.host))
+            return [*lines, *last, f"cf.br ^step{i + 1}"]
         return [
             *lines,
             f"%flag{i} = llvm.load %status : !llvm.ptr -> i64",
             f"%passed{i} = arith.cmpi eq, %flag{i}, %zero : i64",
             f"cf.cond_br %passed{i}, ^step{i + 1}, ^failed{i}",
             f"^failed{i}:",
-            *self.call(search, i),
+            *last,
             f"%number{i} = arith.constant {i + 1} : i64",
             f"llvm.return %number{i} : i64",
         ]
 
-    def call(self, stage: Stage, step: int) -> list[str]:
-        i, count = len(self.stages), stage.task.extent
-        self.stages[stage] = step
+    def call(self, call: Call) -> list[str]:
+        i, stage, count = len(self.calls), call.stage, call.stage.task.extent
+        self.calls.append(call)
+        self.stages.setdefault(stage, f"task{len(self.stages)}")
         self.threads = max(self.threads, stage.threads)
         self.scratch = max(self.scratch, sum(padded_size(x) for x in stage.parameters if x.role == "scratch"))
         lines = [f"%count{i} = arith.constant {count} : i64"]
@@ -154,8 +170,8 @@ class Program:
             f"%{name} = llvm.getelementptr %{base}[%{name}_at] : (!llvm.ptr, i64) -> !llvm.ptr, i8",
         ]
 
-    def functions(self, i: int, stage: Stage) -> str:
-        """A task, and a function that finds its buffers and does a range of tasks on the thread in `seat`."""
+    def tasks(self, i: int, call: Call) -> str:
+        """A function that finds the buffers of a call, and does a range of its tasks on the thread in `seat`."""
         lines = [
             *self.from_table("workspace", WORKSPACE),
             f"%pitch = arith.constant {self.scratch} : i64",
@@ -163,7 +179,7 @@ class Program:
             "%own = llvm.getelementptr %workspace[%skipped] : (!llvm.ptr, i64) -> !llvm.ptr, i8",
         ]
         used = self.shared
-        for buffer in stage.parameters:
+        for buffer in call.buffers:
             if buffer.name in self.slots:
                 lines += self.from_table(buffer.name, self.slots[buffer.name])
             elif buffer.name in self.offsets:
@@ -175,18 +191,16 @@ class Program:
             else:
                 lines += self.beyond(buffer.name, "own", used)
                 used += padded_size(buffer)
-        passed = "".join(f", %{buffer.name}" for buffer in stage.parameters)
-        types = ", !llvm.ptr" * len(stage.parameters)
-        target = f', target_cpu = "{self.host.processor}", target_features = #llvm.target_features<["+sse2"]>'
+        passed = "".join(f", %{buffer.name}" for buffer in call.buffers)
+        types = ", !llvm.ptr" * len(call.buffers)
         return "\n".join(
             [
-                stage.function(f"task{i}", "no_inline" + target * bool(self.host.processor)),
                 f"llvm.func internal @tasks{i}",
-                "(%table: !llvm.ptr, %seat: i64, %first: i64, %stop: i64, %before: i64) {",
+                "(%table: !llvm.ptr, %seat: i64, %first: i64, %stop: i64, %before: i64) attributes {no_inline} {",
                 *lines,
                 "%one = arith.constant 1 : i64",
                 "%last = scf.for %task = %first to %stop step %one iter_args(%previous = %before) -> i64 : i64 {",
-                f"llvm.call @task{i}(%task, %previous{passed}) : (i64, i64{types}) -> ()",
+                f"llvm.call @{self.stages[call.stage]}(%task, %previous{passed}) : (i64, i64{types}) -> ()",
                 "%next = arith.addi %task, %one : i64",
                 "scf.yield %next : i64 }",
                 "llvm.return }",

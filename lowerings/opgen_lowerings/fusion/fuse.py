@@ -57,16 +57,17 @@ class Fuser:
         self.kernels: list[Kernel] = []
         self.positions: dict[Buffer, int] = {}
         """Of the last kernel that writes each buffer."""
+        self.producers: dict[Buffer, Kernel] = {}
 
     def place(self, kernel: Kernel, position: int) -> None:
         self.kernels[position : position + 1] = [kernel]
         self.positions |= {store.buffer: max(position, self.positions.get(store.buffer, 0)) for store in kernel.stores}
+        self.producers |= {store.buffer: self.kernels[self.positions[store.buffer]] for store in kernel.stores}
 
     def add(self, kernel: Kernel) -> None:
         latest = max((self.positions[buffer] for buffer in kernel.reads if buffer in self.positions), default=None)
         if latest is not None and kernel.kind == "gemm":
-            producers = {buffer: self.kernels[at] for buffer, at in self.positions.items()}
-            kernel = recognise(kernel, producers, self.widest_head) or self.with_stored_operands(kernel)
+            kernel = recognise(kernel, self.producers, self.widest_head) or self.with_stored_operands(kernel)
         elif latest is not None and kernel.kind in ("map", "reduce") and not kernel.stores[0].keeps_maximum:
             producer = self.kernels[latest]
             if producer.kind != "map" and (merged := absorbed(producer, kernel)):
@@ -77,11 +78,7 @@ class Fuser:
         """A product reads each operand many times, so work that can end an earlier anchor goes there."""
         operands: dict[str, Expr] = {}
         for name, value in gemm.operands.items():
-            anchors = [
-                self.kernels[self.positions[node.attr]].kind != "map"
-                for node in loads([value])
-                if node.attr in self.positions
-            ]
+            anchors = [self.producers[x.attr].kind != "map" for x in loads([value]) if x.attr in self.producers]
             if any(anchors) and computes(value):
                 order = ("batch", "m", "k") if name == "a" else ("batch", "k", "n")
                 rows = tuple(variable for axis in order for variable in gemm.axes[axis] if variable in value.vars)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from opgen_lowerings.fusion import index
 from opgen_lowerings.fusion.attention import first_product, sweep_axes
 from opgen_lowerings.fusion.axes import refined, stride
-from opgen_lowerings.fusion.expr import Expr, loads, nodes
+from opgen_lowerings.fusion.expr import Buffer, Expr, loads, nodes
 from opgen_lowerings.fusion.kernels import Kernel, Plan
 from opgen_lowerings.fusion.rewrite import relaxed
 from opgen_lowerings.fusion.tensors import LARGEST
@@ -33,15 +33,18 @@ def chain(first: Kernel, second: Kernel) -> Kernel | None:
 def with_chains(plan: Plan, pays: Callable[[Kernel], bool]) -> Plan:
     """A product whose only reader is another product moves into that, wherever the target finds that it `pays`."""
     readers = Counter(buffer for kernel in plan.kernels for buffer in kernel.reads)
-    kernels: list[Kernel] = []
+    kernels: dict[Kernel, None] = {}
+    products: dict[Buffer, Kernel] = {}
     for kernel in plan.kernels:
-        for first in kernels if kernel.kind == "gemm" else ():
-            if first.kind == "gemm" and len(first.stores) == 1 and (buffer := first.stores[0].buffer) in kernel.reads:
-                if readers[buffer] == 1 and (joined := chain(first, kernel)) and pays(joined):
-                    kernels.remove(first)
+        for buffer in kernel.reads if kernel.kind == "gemm" else ():
+            if buffer in products and readers[buffer] == 1:
+                if (joined := chain(products[buffer], kernel)) and pays(joined):
+                    del kernels[products[buffer]]
                     kernel = joined
                     break
-        kernels.append(kernel)
+        kernels[kernel] = None
+        if kernel.kind == "gemm" and len(kernel.stores) == 1:
+            products[kernel.stores[0].buffer] = kernel
     return replace(plan, kernels=tuple(kernels))
 
 

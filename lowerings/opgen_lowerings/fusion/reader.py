@@ -85,7 +85,11 @@ class Reader(Builder):
                 self.scalars[op.results[0]] = self.scalar_op(op, ())
             else:
                 tensor = self.tensor_op(op, [self.tensors.get(operand) for operand in op.operands])
-                self.tensors[op.results[0]] = self.stored(tensor) if tensor.value.depth > tensors.DEEPEST else tensor
+                if tensor.value.depth > tensors.DEEPEST:
+                    tensor = self.stored(tensor)
+                elif len({use.owner for use in op.results[0].uses}) > 1:
+                    tensor = self.for_several(tensor)
+                self.tensors[op.results[0]] = tensor
         for buffer, layout, value in zip(results, signature.results, end.operands, strict=True):
             tensor = self.tensors[value]
             if 1 < (width := layout.element.width) < 8:

@@ -20,6 +20,8 @@ from opgen_lowerings.shapes import signless
 
 DEEPEST, LARGEST, MOST_DIVISIONS = 150, 600, 24
 """An expression that grows past this depth, or this many nodes or divisions, is stored. That keeps planning linear."""
+MOST_SOURCES = 8
+"""Temporaries that a value with several users may be worked out from."""
 LONGEST_LINE = 1 << 16
 MOVEMENT = frozenset(("load", "const", "nonneg", "andi", "extf", "truncf"))
 
@@ -95,6 +97,7 @@ class Builder:
         self.longest_patch = longest_patch
         self.kernels: list[Kernel] = []
         self.products: set[Buffer] = set()
+        self.carried: set[Buffer] = set()
         self.count = 0
 
     def buffer(self, type_: str, size: int, data: Array | None = None) -> Buffer:
@@ -140,6 +143,17 @@ class Builder:
         """Work on a product that is about to be read many times over is better done once, in its epilogue."""
         follows_product = any(node.attr in self.products for node in loads([tensor.value]))
         return self.stored(tensor) if follows_product and computes(tensor.value) else tensor
+
+    def for_several(self, tensor: Tensor) -> Tensor:
+        """Each user of a value works it out again. One that runs through a model, as a residual sum does, would then
+        read all the earlier layers at each later one. So it is stored, mostly by the epilogue of its last product."""
+        sources = [x for x in loads([tensor.value]) if x.attr.role == "temporary"]
+        whole = {x.attr for x in sources if x.vars == tensor.value.vars}
+        if sum(x in self.products or x in self.carried for x in whole) < 2 and len(sources) <= MOST_SOURCES:
+            return tensor
+        tensor = self.stored(tensor)
+        self.carried.update(x.attr for x in loads([tensor.value]))
+        return tensor
 
     def anchor(
         self, kind: str, axes: dict[str, Axis], offset: Expr, value: Expr, shape: Ints, **operands: Expr
@@ -211,6 +225,12 @@ def progression(data: Array) -> Expr | None:
     if not -(2**30) < int(data.min()) <= int(data.max()) < 2**30:
         return None
     first = int(data.flat[0])
-    steps = [int(data.take(1, i).flat[0]) - first if n > 1 else 0 for i, n in enumerate(data.shape)]
-    expected = first + np.tensordot(steps, np.indices(data.shape), 1)
-    return index.add(address(coordinates(data.shape), steps), first) if np.array_equal(expected, data) else None
+    steps = [int(data[(0,) * i + (1,)].flat[0]) - first if n > 1 else 0 for i, n in enumerate(data.shape)]
+
+    def holds(part: Array) -> bool:
+        lines = np.ix_(*(step * np.arange(n) for step, n in zip(steps, part.shape, strict=True)))
+        return np.array_equal(sum(lines, first), part)
+
+    # A corner rules out a table of weights before any memory is spent on it.
+    is_affine = holds(data[(slice(3),) * data.ndim]) and holds(data)
+    return index.add(address(coordinates(data.shape), steps), first) if is_affine else None

@@ -1,0 +1,64 @@
+"""Functions of many layers: what repeats is compiled once, and no layer works the earlier ones out again."""
+
+import numpy as np
+import pytest
+
+from checking import faults, planned
+from entry_points import SHAPES
+from ir_text import Function
+from opgen_lowerings.cpu.host import this_host
+from opgen_lowerings.cpu.program import Program
+from opgen_lowerings.fusion.placement import scratch_offsets
+from opgen_lowerings.fusion.repeats import outline
+from opgen_lowerings.fusion.tensors import progression
+from opgen_lowerings.fusion.work import work
+
+
+def text_of(shape, n):
+    f = Function("f")
+    return f.text(*SHAPES[shape](f, n))
+
+
+@pytest.mark.parametrize("shape", ["layers", "softmaxes", "views", "fan_in", "fan_out"])
+def test_layers_agree_with_the_reference(shape, compiled):
+    assert faults(text_of(shape, 7), compiled) == []
+
+
+@pytest.mark.parametrize("shape", ["products", "layers", "softmaxes"])
+def test_more_layers_need_no_more_code_and_read_no_more_each(shape):
+    short, long = (planned(text_of(shape, n)) for n in (30, 60))
+    assert len(Program(long, this_host()).stages) == len(Program(short, this_host()).stages)
+    assert max(work(kernel).bytes for kernel in long.kernels) == max(work(kernel).bytes for kernel in short.kernels)
+
+
+def test_repeats_take_their_own_constants(compiled):
+    f = Function("f")
+    x = f.arg((2, 2), "f32")
+    for i in range(4):
+        w = f.value((2, 2), "f32")
+        f.lines.append(f"{w.name} = migraphx.literal(dense<[[{i}.0, 1.0], [2.0, 0.5]]> : tensor<2x2xf32>) : {w.bare}")
+        x = f.dot(x, w)
+    assert faults(f.text(x), compiled) == []
+
+
+def test_kernels_that_use_their_buffers_differently_are_not_repeats():
+    def key(pick):
+        f = Function("f")
+        x, y = f.arg((4, 4), "f32"), f.arg((4, 4), "f32")
+        return outline(planned(f.text(f.op("add", f.dot(x, y), pick(f, x, y)))).kernels)[0]
+
+    picks = [lambda f, x, y: x, lambda f, x, y: y, lambda f, x, y: f.transpose(x, 1, 0), lambda f, x, y: f.splat(2, x)]
+    assert len({key(pick) for pick in picks * 2}) == len(picks)
+
+
+def test_a_temporary_takes_the_first_gap():
+    steps = [["a", "b"], ["b", "c", "d"], ["d", "given", "e"]]
+    sizes = {"a": 200, "b": 1, "c": 300, "d": 256, "e": 129}
+    assert scratch_offsets(steps, sizes, 128) == {"a": 0, "b": 256, "c": 384, "d": 0, "e": 256}
+
+
+def test_only_a_table_that_counts_throughout_becomes_an_index():
+    table = 7 - 2 * np.arange(5)[:, None] + np.arange(6)
+    assert (progression(table).low, progression(table).high) == (-1, 12)
+    table[4, 5] = 0
+    assert progression(table) is None
