@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -26,6 +27,7 @@ USAGE = "usage: opgen COMMAND [--help | ARGUMENTS]\n\n" + "".join(
 
 def script() -> None:
     """Exits without taking MLIR's objects apart, which for a large module is a tenth of the run."""
+    gc.set_threshold(100_000)  # commands make many small objects that last, and collecting among them finds little
     status = main()
     if sys.argv[1:2] == ["opt"]:
         sys.stdout.flush()

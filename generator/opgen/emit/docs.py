@@ -37,7 +37,7 @@ def reference(
     dialect: Dialect, subjects: Mapping[str, OpSubject], evidence: Mapping[str, Evidence], targets: list[Coverage]
 ) -> str:
     examples = {
-        op.full_name: suites.function(subjects[op.name], "", case).lines
+        op.full_name: suites.function(subjects[op.full_name], "", case).lines
         for op in dialect.ops
         for case in evidence[op.full_name].examples[:1]
     }

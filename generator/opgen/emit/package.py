@@ -118,7 +118,7 @@ class Package:
     def complete(self, subject: OpSubject) -> None:
         """Give a definition in the namespace its defaults, which could not be read before there was one."""
         context = {"ops": [self.definition(subject.model, "no_rules", subject.defaults)], "is_native": False}
-        names = dict(self.namespace)
+        names: dict[str, Any] = {"__builtins__": self.namespace}
         exec(python.render("definitions.py.j2", **context), names)
         self.namespace["DEFINITIONS"].update(names["DEFINITIONS"])
 
@@ -153,7 +153,7 @@ class Package:
             body = verifier_body(op, evidence[op.full_name])
             function = Function(f"verify_{op.stem}", list(map(declaration, op.members)), "Iterator[Failure]", body)
             verifier = "" if dialect.is_native else rules.add(function)
-            definitions.append(self.definition(op, verifier, subjects[op.name].defaults))
+            definitions.append(self.definition(op, verifier, subjects[op.full_name].defaults))
             views.append(view(op, rules))
         methods = [method(op, formulas) for op in dialect.ops]
         offers: dict[str, set[str]] = self.offers | {

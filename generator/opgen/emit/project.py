@@ -42,19 +42,19 @@ def dialect_files(dialect: Dialect, targets: list[Coverage]) -> dict[str, str]:
             add_suite(item.full_name, suites.type_suite(subject, evidence[item.full_name]))
     for op in dialect.ops:
         with faults.kept():
-            subjects[op.name] = OpSubject(op, dialect, package.namespace)
+            subjects[op.full_name] = OpSubject(op, dialect, package.namespace)
             if any(attribute.default is not None for attribute in op.attributes):
-                package.complete(subjects[op.name])
+                package.complete(subjects[op.full_name])
             # Ops that extend one template often differ only in name and `compute`, and can share a search.
             problem = repr((op.members, op.lets, op.checks, op.inferences, op.implied, op.native, op.examples))
             if problem not in searched:
-                searched[problem] = Search(subjects[op.name]).run()
+                searched[problem] = Search(subjects[op.full_name]).run()
             evidence[op.full_name] = searched[problem]
             if not dialect.is_native:
-                add_suite(op.full_name, suites.op_suite(subjects[op.name], evidence[op.full_name]))
+                add_suite(op.full_name, suites.op_suite(subjects[op.full_name], evidence[op.full_name]))
             if dialect.availability and op.written.availability:
                 examples = evidence[op.full_name].examples
-                add_suite(op.full_name, availability.suite(subjects[op.name], examples, dialect.availability))
+                add_suite(op.full_name, availability.suite(subjects[op.full_name], examples, dialect.availability))
     faults.raise_any()
     for op in dialect.ops:
         for rewrite in op.rewrites:

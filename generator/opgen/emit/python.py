@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import symtable
 from collections.abc import Mapping
 from functools import cache
@@ -70,12 +71,14 @@ def render(template: str, **context: Any) -> str:
 def free_names(code: str) -> set[str]:
     """The names that a module reads and does not define."""
     top = symtable.symtable(code, "<generated>", "exec")
-    tables, names = [top], set()
+    tables, names = top.get_children(), set(top.get_identifiers())
+    defined = {table.get_name() for table in tables}  # each lookup would go through them all
+    defined |= {name for name in names - defined if top.lookup(name).is_assigned()}
     while tables:
         table = tables.pop()
         names |= {symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()}
         tables += table.get_children()
-    return names - {symbol.get_name() for symbol in top.get_symbols() if symbol.is_assigned()}
+    return names - defined
 
 
 def import_lines(module: str, names: set[str]) -> str:
@@ -105,8 +108,8 @@ def module(template: str, summary: str, siblings: Mapping[str, set[str]], **cont
 
 
 def runtime_namespace() -> dict[str, Any]:
-    """What a module's imports would give it, for running its body at build time."""
+    """What the builtins and a module's imports would give it, for running its body at build time."""
     import_module("opgen.runtime.enums")
-    return {
+    return vars(builtins) | {
         name: getattr(import_module(source), name) for source, offered in RUNTIME.items() for name in offered.split()
     }

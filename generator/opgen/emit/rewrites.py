@@ -69,8 +69,7 @@ class Rehearsal:
     def __init__(
         self, op: Op, rewrite: Rewrite, subjects: Mapping[str, OpSubject], evidence: Mapping[str, Evidence]
     ) -> None:
-        self.subjects = {subject.model.full_name: subject for subject in subjects.values()}
-        self.root, self.rewrite, self.evidence = self.subjects[op.full_name], rewrite, evidence
+        self.subjects, self.root, self.rewrite, self.evidence = subjects, subjects[op.full_name], rewrite, evidence
         self.written = rewrite.written.example
         self.bound: dict[str, Any] = {}
         self.arguments: list[Value] = []
@@ -188,7 +187,7 @@ class Rehearsal:
         old = self.before()
         lines, count = list(self.lines), len(self.ops)
         function, uses = rewrite_function(self.root.model, self.rewrite)
-        names = dict(self.root.namespace)
+        names: dict[str, Any] = {"__builtins__": self.root.namespace}
         exec("from __future__ import annotations\n" + render("functions.py.j2", functions=[function]), names)
         try:
             new = names[function.name](

@@ -53,7 +53,8 @@ class Subject:
             STEPS_LEFT.reset(budget)
 
     def environment(self, case: Case) -> dict[str, Any]:
-        names = self.namespace | case
+        """The namespace grows with the dialect, so it stands in for the builtins and is not copied."""
+        names = {"__builtins__": self.namespace, **case}
         for name, code in self.model.lets.items():
             try:
                 names[name] = self.run(code, names, self.model.name)
@@ -206,7 +207,7 @@ class OpSubject(Subject):
                 case[port.id] = self.run(inference.whole, names, port.name)
             else:
                 given = {key: self.run(code, names, port.name) for key, code in inference.parameters.items()}
-                case[port.id] = names[port.cls.name](
+                case[port.id] = self.namespace[port.cls.name](
                     **given, **{key: getattr(case[port.id], key) for key in inference.free}
                 )
         return case

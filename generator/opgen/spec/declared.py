@@ -18,12 +18,16 @@ from opgen.spec.model import Attribute, Declared, camel
 from opgen.spec.source import Text
 from opgen.spec.vocabulary import Vocabulary
 
+MOST_LETS, MOST_NAMES = 200, 1000
+
 
 def prose(text: str | None) -> str:
     return (text or "").strip()
 
 
 def check_distinct(names: Sequence[Text], owner: str) -> None:
+    if len(names) > MOST_NAMES:
+        raise names[MOST_NAMES].fault(f"{owner} may declare at most {MOST_NAMES} names of this kind")
     seen: set[str] = set()
     for name in names:
         if identifier(name) in seen:
@@ -33,6 +37,8 @@ def check_distinct(names: Sequence[Text], owner: str) -> None:
 
 def with_lets(scope: Scope, specs: Mapping[Text, Text]) -> tuple[Scope, dict[str, Code]]:
     """Each let may use those before it, so there can be no cycle."""
+    if len(specs) > MOST_LETS:
+        raise list(specs)[MOST_LETS].fault(f"{scope.owner} may have at most {MOST_LETS} lets")
     lets = {}
     sizes: dict[str, int] = {}
     for name, text in specs.items():
@@ -62,6 +68,7 @@ def parameter(name: Text, spec: schema.Attribute, vocabulary: Vocabulary) -> Att
 def resolve_declared(name: Text, spec: schema.Declared, sigil: str, vocabulary: Vocabulary, cls: str) -> Declared:
     parameters = tuple(parameter(key, value, vocabulary) for key, value in spec.parameters.items())
     check_distinct([*spec.parameters, *spec.let], name)
+    check_distinct(list(spec.rules), name)
     names = {spelling(p.name): variable(p.name, p.sort) for p in parameters}
     plain = vocabulary.scope(name, {spelling(p.name): names[spelling(p.name)] for p in parameters if not p.default})
     defaults = {p.id: compile_expression(p.default, plain, p.value) for p in parameters if p.default}

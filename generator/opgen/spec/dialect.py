@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
 
 from opgen.rules.checks import HOOK
-from opgen.rules.syntax import checked_name
+from opgen.rules.syntax import checked_name, spelling
 from opgen.runtime.context import is_native
 from opgen.spec import schema
 from opgen.spec.availability import Tables
@@ -35,7 +34,8 @@ def resolve_dialect(
     with faults.kept():
         ops = resolve_ops(spec, specs, vocabulary)
     faults.raise_any()
-    models = faults.each(lambda _, op: with_behaviour(op, ops, vocabulary), ops)
+    spelled = {spelling(key): op for key, op in ops.items()}
+    models = faults.each(lambda _, op: with_behaviour(op, spelled, vocabulary), ops)
     with faults.kept():
         availability = Tables(spec.availability, name).resolve(ops.values()) if spec.availability else None
     faults.raise_any()
@@ -89,7 +89,7 @@ def resolve_ops(dialect: schema.Dialect, specs: dict[Text, schema.Op], vocabular
     return {op.name: replace(op, checks=()) if dialect.native else op for op in ops.values()}
 
 
-def with_behaviour(op: Op, ops: Mapping[Any, Op], vocabulary: Vocabulary) -> Op:
+def with_behaviour(op: Op, ops: Mapping[str, Op], vocabulary: Vocabulary) -> Op:
     """Add its methods, its fold and its rewrites."""
     faults = Faults()
     rewrites = faults.each(

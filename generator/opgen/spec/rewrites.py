@@ -54,8 +54,8 @@ def number_in(node: ast.expr) -> Number | None:
 
 class RewriteResolver:
     def __init__(self, root: Op, ops: Mapping[str, Op], vocabulary: Vocabulary) -> None:
-        self.root, self.vocabulary = root, vocabulary
-        self.ops = {spelling(name): op for name, op in ops.items()}
+        """`ops` has each by its name as expressions spell it."""
+        self.root, self.ops, self.vocabulary = root, ops, vocabulary
         self.bound: dict[str, Sort] = {}
         self.values = {spelling(port.name): str(port.name) for port in root.operands if port.arity == "single"}
         """The names that stand for values, each with its key at run time."""
