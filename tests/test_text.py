@@ -186,6 +186,45 @@ def test_bad_usage(command, option):
     assert command("opt", option, text=CLEAN)[0] == 2
 
 
+def test_a_pass_runs_once_and_on_each_function_if_it_is_for_functions(command):
+    text = "func.func @f(%x: tensor<2xf32>) { %0 = tosa.abs %x : (tensor<2xf32>) -> tensor<2xf32> return }"
+    _, out, err = command("opt", "--tosa-to-linalg", "--print-op-stats", text=text)
+    assert ("linalg.generic" in out, err.count("Operations encountered")) == (True, 1)
+
+
+def test_dumps_around_chosen_passes(command):
+    options = "--cse", "--sccp", "--mlir-print-ir-before-all", "--mlir-print-ir-after=cse,inline"
+    err = command("opt", *options, "--mlir-disable-threading", text=CLEAN)[2]
+    assert re.findall(r"Dump (\w+ \w+)", err) == ["Before cse", "After cse", "Before sccp"]
+
+
+def test_large_constants_can_be_left_out(command):
+    text = "%0 = migraphx.literal(dense<[1, 2, 3]> : tensor<3xi32>) : <3xi32, 1>"
+    shown = [command("opt", "--mlir-elide-elementsattrs-if-larger", most, text=text)[1] for most in (2, 3)]
+    assert ("__elided__" in shown[0], "[1, 2, 3]" in shown[0], "[1, 2, 3]" in shown[1]) == (True, False, True)
+
+
+def test_a_switch_is_true_or_false(command):
+    assert "is true or false, not 'no'" in command("opt", "--verify-each=no", text=CLEAN)[2]
+
+
+@pytest.mark.parametrize(
+    ("source", "fault", "message"),
+    [
+        ("models/my model.mlir", opgen.Error, "pass a pathlib.Path"),
+        ("// \udc80", opgen.Error, "not UTF-8"),
+        (b"module {}", TypeError, "not bytes"),
+    ],
+)
+def test_a_source_of_the_wrong_kind_is_named(source, fault, message):
+    with pytest.raises(fault, match=message):
+        opgen.parse(source)
+
+
+def test_bytecode_is_named(command):
+    assert "is MLIR bytecode" in command("opt", text=b"ML\xefR\x0d")[2]
+
+
 def test_files_that_are_not_text_or_not_there(command):
     assert "in.mlir:1:1: error: the file is not UTF-8" in command("opt", text=CLEAN.encode("utf-16"))[2]
     assert command("opt", "absent.mlir") == (1, "", "error: absent.mlir: No such file or directory\n")

@@ -31,6 +31,10 @@ HOMES = {
 }
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
     for home, names in HOMES.items():
         if name in names:

@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command in ("-h", "--help"):
         print(USAGE, end="")
         return 0
-    if command == "--version":
+    if command == "--version" or (command in COMMANDS and arguments in (["--version"], ["-version"])):
         print("opgen", importlib.import_module("importlib.metadata").version("opgen"))
         return 0
     if command not in COMMANDS:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opgen.cli.progress import working
-from opgen.cli.run import seed
-from opgen.cli.streams import add_project_option, read_module
+from opgen.cli.streams import add_project_option, natural, read_module
 from opgen.execution.arrays import argument
 from opgen.execution.kernel import choose_function, compile_function
 from opgen.execution.timing import Timed, Timing
@@ -34,7 +33,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("file")
     parser.add_argument("--target", default="cpu", help="cpu (the default) or gpu")
     parser.add_argument("--function", metavar="F", help="needed if the file has several")
-    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="for the made-up arguments")
+    parser.add_argument("--seed", type=natural, default=0, metavar="N", help="for the made-up arguments")
     add_project_option(parser)
     options = parser.parse_args(arguments)
 

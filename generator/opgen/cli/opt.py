@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from opgen.cli.progress import working
-from opgen.cli.streams import add_project_option, read_input, write_output
+from opgen.cli.streams import add_project_option, natural, read_input, write_output
 from opgen.runtime import plugins
 from opgen.runtime.context import context
 from opgen.runtime.diagnostics import Diagnostic, Error, Source
@@ -34,10 +34,14 @@ SWITCHES = {
     "print-irdl-form": "print the generic form that mlir-opt reads with the IRDL of `opgen export`",
     "mlir-print-debuginfo": "keep and print locations",
     "mlir-print-local-scope": "print attributes and locations in place, without aliases",
+    "mlir-print-ir-before-all": "print the IR to standard error before each pass",
     "mlir-print-ir-after-all": "print the IR to standard error after each pass",
     "mlir-timing": "print the time of each step to standard error",
+    "mlir-disable-threading": "has no effect, since passes always run on one thread",
 }
-VALUED = ("o", "project", "pass-pipeline")
+TRUTH = {"": True, "1": True, "true": True, "0": False, "false": False}
+ELIDE = "mlir-elide-elementsattrs-if-larger"
+VALUED = ("o", "project", "pass-pipeline", "mlir-print-ir-before", "mlir-print-ir-after", ELIDE)
 
 
 def command_line() -> argparse.ArgumentParser:
@@ -47,6 +51,11 @@ def command_line() -> argparse.ArgumentParser:
     parser.add_argument("file", nargs="?", default="-")
     parser.add_argument("-o", default="-", metavar="OUT")
     parser.add_argument("--pass-pipeline", metavar="P", help="such as 'builtin.module(func.func(cse),canonicalize)'")
+    for when in ("before", "after"):
+        parser.add_argument(
+            f"--mlir-print-ir-{when}", action="append", default=[], metavar="PASS,...", help=f"only {when} these passes"
+        )
+    parser.add_argument(f"--{ELIDE}", dest="most", type=natural, metavar="N", help="leave out larger constants")
     add_project_option(parser)
     for name, text in SWITCHES.items():
         parser.add_argument(f"--{name}", action="store_true", help=text)
@@ -67,7 +76,9 @@ def parse_arguments(arguments: list[str]) -> tuple[argparse.Namespace, Source, l
             parser.epilog = "passes from plugins:\n" + "".join(f"  --{name}\n" for name in plugins.names("passes"))
             rest.append("--help")
         elif name in SWITCHES:
-            off += [name.replace("-", "_")] if value in ("0", "false") else []
+            if value.lower() not in TRUTH:
+                parser.error(f"--{name} is true or false, not '{value}'")
+            off += [] if TRUTH[value.lower()] else [name.replace("-", "_")]
             rest.append(f"--{name}")
         elif name in VALUED:
             if not equals and not (value := next(words, "")):
@@ -111,7 +122,15 @@ class Driver:
         options = self.options
         if options.print_irdl_form:
             return str(module.ir.operation.get_asm(assume_verified=True, print_generic_op_form=True))
-        return module.text(options.mlir_print_op_generic, options.mlir_print_debuginfo, options.mlir_print_local_scope)
+        return module.text(
+            options.mlir_print_op_generic, options.mlir_print_debuginfo, options.mlir_print_local_scope, options.most
+        )
+
+    def dump(self, module: Module, step: Pass, when: str) -> None:
+        named = ",".join(getattr(self.options, f"mlir_print_ir_{when}")).split(",")
+        if step.name in named or getattr(self.options, f"mlir_print_ir_{when}_all"):
+            module.verify()
+            print(f"// -----// IR Dump {when.title()} {step.name} //----- //\n{self.text(module)}", file=sys.stderr)
 
     def process(self, source: Source) -> tuple[str | None, list[Diagnostic]]:
         """The output for one part of the file, unless it failed, and its diagnostics."""
@@ -121,11 +140,10 @@ class Driver:
                 module = Module(source, keep_locations=self.options.mlir_print_debuginfo)
             warnings = module.warnings
             for step in self.steps:
+                self.dump(module, step, "before")
                 with self.timed(step.name):
                     run_pass(module, step, verify=self.options.verify_each or step is self.steps[-1])
-                if self.options.mlir_print_ir_after_all:
-                    module.verify()
-                    print(f"// -----// IR Dump After {step.name} //----- //\n{self.text(module)}", file=sys.stderr)
+                self.dump(module, step, "after")
             with self.timed("print"):
                 return self.text(module), warnings
         except Error as fault:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opgen.cli.progress import working
-from opgen.cli.streams import add_project_option, read_module
+from opgen.cli.streams import add_project_option, natural, read_module
 from opgen.execution.agreement import verify
 from opgen.execution.kernel import choose_function, compile_function
 from opgen.execution.layout import Array, Layout
@@ -32,12 +32,6 @@ def load_array(path: Path, layout: Layout) -> Array:
     )
 
 
-def seed(text: str) -> int:
-    if int(text) < 0:
-        raise ValueError(text)
-    return int(text)
-
-
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("opgen run", description=__doc__)
     parser.add_argument("file")
@@ -47,7 +41,7 @@ def main(arguments: list[str]) -> int:
         "--input", action="append", type=Path, default=[], metavar="X.npy", help="once for each argument"
     )
     parser.add_argument("-o", type=Path, metavar="OUT.npz", help="save the results, as arr_0, arr_1...")
-    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="for the made-up arguments")
+    parser.add_argument("--seed", type=natural, default=0, metavar="N", help="for the made-up arguments")
     parser.add_argument("--verify", action="store_true", help="compare with the reference, and check the gaps")
     add_project_option(parser)
     options = parser.parse_args(arguments)

@@ -13,6 +13,13 @@ from opgen.runtime.module import Module
 from opgen.runtime.plugins import load_project
 
 
+def natural(text: str) -> int:
+    """An option's value."""
+    if not 0 <= int(text) < 2**63:
+        raise ValueError(text)
+    return int(text)
+
+
 def add_project_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--project", action="append", default=[], metavar="DIR", help="use a project that is not installed"

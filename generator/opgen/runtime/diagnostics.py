@@ -15,6 +15,7 @@ Severity = Literal["error", "warning", "note", "remark"]
 EXCERPT_WIDTH = 240
 MIB = 1 << 20
 MOST_MIB = 2048
+BYTECODE = b"ML\xefR"
 
 
 class Source:
@@ -28,6 +29,8 @@ class Source:
 
     @classmethod
     def decode(cls, name: str, data: bytes) -> Source:
+        if data.startswith(BYTECODE):
+            raise Error.at(None, f"{name} is MLIR bytecode, and opgen reads only text")
         try:
             return cls(name, io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
         except UnicodeDecodeError as fault:

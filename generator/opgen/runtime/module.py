@@ -20,6 +20,7 @@ from opgen.runtime.values import UNDEFINED
 from opgen.runtime.verifier import Finding, collecting, skipping
 
 FILE_LOCATION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+FILE_NAME = re.compile(r"(?!.*//).*\.mlir")
 UNNAMED = "-"
 """The file name that MLIR gives text parsed from a string."""
 
@@ -130,11 +131,13 @@ class Module:
         with self.reporting():
             self.ir.operation.verify()
 
-    def text(self, generic: bool = False, locations: bool = False, inline: bool = False) -> str:
+    def text(
+        self, generic: bool = False, locations: bool = False, inline: bool = False, most: int | None = None
+    ) -> str:
         def named(match: re.Match[str]) -> str:
             return f"loc({quote(self.source.name)}:{int(match[1]) + self.source.lines_before}"
 
-        printed = to_text(self.ir, generic, locations, inline)
+        printed = to_text(self.ir, generic, locations, inline, most)
         return re.sub(rf'loc\("{UNNAMED}":(\d+)', named, printed) if locations else printed
 
     def __str__(self) -> str:
@@ -157,10 +160,17 @@ def public(message: str) -> str:
         return message
 
 
-def to_text(op: Any, generic: bool = False, locations: bool = False, inline: bool = False) -> str:
-    """The text of a verified module or op of the bindings. With `inline`, nothing is printed through an alias."""
-    printed = op.operation.get_asm(
-        assume_verified=True, print_generic_op_form=generic, enable_debug_info=locations, use_local_scope=inline
+def to_text(
+    op: Any, generic: bool = False, locations: bool = False, inline: bool = False, most: int | None = None
+) -> str:
+    """The text of a verified module or op. With `inline`, nothing is printed through an alias. A constant of more
+    than `most` elements is left out."""
+    printed = (op.ir if isinstance(op, Module) else op).operation.get_asm(
+        assume_verified=True,
+        print_generic_op_form=generic,
+        enable_debug_info=locations,
+        use_local_scope=inline,
+        large_elements_limit=most,
     )
     return Outbound(printed, frozenset(LOADED), generic, aliases=not inline).translate()
 
@@ -170,7 +180,11 @@ def parse(source: str | Path | Module | ir.Module, keep_locations: bool = False)
     if isinstance(source, Path):
         return Module(Source.read(source), keep_locations)
     if isinstance(source, str):
-        return Module(Source.decode("<text>", source.encode()), keep_locations)
-    if isinstance(source, ir.Module):
+        if FILE_NAME.fullmatch(source):
+            raise Error.at(None, f"'{source}' is not MLIR text", "to read a file, pass a pathlib.Path")
+        return Module(Source.decode("<text>", source.encode(errors="surrogatepass")), keep_locations)
+    if not isinstance(source, Module | ir.Module | ir.Operation | ir.OpView):
+        raise TypeError(f"expected MLIR text, a pathlib.Path or a module, not {type(source).__name__}")
+    if not isinstance(source, Module):
         source.operation.verify()
-    return Module(Source("<module>", str(source) if isinstance(source, Module) else to_text(source)), keep_locations)
+    return Module(Source("<module>", to_text(source)), keep_locations)

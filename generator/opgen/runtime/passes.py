@@ -24,6 +24,7 @@ OWN_SHARES = {
 }
 """What some of MLIR's passes cannot do for a dialect written in Python. Each says whether it changed anything."""
 MOST_TURNS = 10
+MISPLACED = re.compile("unable to schedule pass|schedule (a )?pass .*on an unsupported operation")
 PIPELINE_TOKEN = re.compile(r"\s*(?:([\w.-]+)\s*(?:(\()|\{((?:[^{}]|\{[^{}]*\})*)\})?|([,)]))\s*")
 
 
@@ -71,12 +72,9 @@ def checked(step: Pass) -> Pass:
     reason = ""
     for candidate in [step] if step.anchors else [step, step._replace(anchors=("func.func",))]:
         try:
-            PassManager.parse(candidate.pipeline(), context()).run(ir.Module.parse("", context()).operation)
+            PassManager.parse(candidate.pipeline(), context())
         except ValueError as fault:
             reason = reason or str(fault)
-        except ir.MLIRError as fault:
-            if "unsupported operation" not in str(fault):
-                return candidate
         else:
             return candidate
     if "does not refer to a registered pass" in reason:
@@ -91,14 +89,20 @@ def run_pass(module: Module, step: Pass, verify: bool = True) -> None:
             if verify:
                 symbols.KNOWN.set({})
                 module.ir.operation.verify()
-        else:
-            manager = PassManager.parse(step.pipeline())
-            manager.enable_verifier(verify)
-            run_native(module.ir, manager, OWN_SHARES.get(step.name))
+            return
+        try:
+            run_native(module.ir, step, verify)
+        except ir.MLIRError as fault:
+            # MLIR says that a pass is for functions of any dialect only when it is about to run.
+            if step.anchors or not MISPLACED.search(str(fault)):
+                raise
+            run_native(module.ir, step._replace(anchors=("func.func",)), verify)
 
 
-def run_native(module: ir.Module, native: PassManager, share: str | None) -> None:
+def run_native(module: ir.Module, step: Pass, verify: bool) -> None:
     """MLIR's pass takes turns with opgen's share of it, since each may open the way for the other."""
+    native, share = PassManager.parse(step.pipeline()), OWN_SHARES.get(step.name)
+    native.enable_verifier(verify)
     ours = pkgutil.resolve_name(share) if share and LOADED else lambda _: False
     ours(module)
     for _ in range(MOST_TURNS):
@@ -109,5 +113,7 @@ def run_native(module: ir.Module, native: PassManager, share: str | None) -> Non
 
 def run_passes(module: Module, pipeline: str) -> None:
     """Run a pipeline, written as for `--pass-pipeline`; the outer `builtin.module(...)` may be left out."""
+    if not (isinstance(module, Module) and isinstance(pipeline, str)):
+        raise TypeError("run_passes takes a module from opgen.parse, and a pipeline as one string")
     for step in list(parse_pipeline(pipeline)):
         run_pass(module, step)
