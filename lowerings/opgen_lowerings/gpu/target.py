@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -46,6 +46,24 @@ def load(source: str) -> dict[str, Any]:
     return names
 
 
+@cache
+def adjust_interpreter() -> None:
+    import triton
+    from triton.runtime import interpreter
+
+    # It would spend half its time on tests for overflow, whose outcome only its debug mode looks at.
+    builder = interpreter.interpreter_builder
+    builder.options = replace(builder.options, sanitize_overflow=builder.options.debug)
+
+    def with_loop_limits(tensor: type, scope: Any) -> None:
+        """Triton 3.6 takes `int` of an array of one element for a loop's limit, which NumPy 2.4 refuses."""
+        patch(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda x: int(x.handle.data.item()))
+
+    if triton.__version__.startswith("3.6."):
+        patch, interpreter._patch_lang_tensor = interpreter._patch_lang_tensor, with_loop_limits
+
+
 def device_and_architecture() -> tuple[str, Architecture]:
     if missing := [name for name in ("torch", "triton") if not find_spec(name)]:
         raise Error.at(None, f"the gpu target needs {' and '.join(missing)}", "install opgen with its `gpu` extra")
@@ -53,10 +71,7 @@ def device_and_architecture() -> tuple[str, Architecture]:
     import triton
 
     if triton.knobs.runtime.interpret:
-        from triton.runtime.interpreter import interpreter_builder as builder
-
-        # It would spend half its time on tests for overflow, whose outcome only its debug mode looks at.
-        builder.options = replace(builder.options, sanitize_overflow=builder.options.debug)
+        adjust_interpreter()
         return "cpu", architecture(None)._replace(processors=4, is_real=False)  # few and large tiles are quickest
     if not torch.cuda.is_available():
         raise Error.at(
