@@ -230,6 +230,35 @@ def test_files_that_are_not_text_or_not_there(command):
     assert command("opt", "absent.mlir") == (1, "", "error: absent.mlir: No such file or directory\n")
 
 
+THREADS = """
+import faulthandler, pathlib, sys, opgen
+from concurrent.futures import ThreadPoolExecutor
+
+faulthandler.dump_traceback_later(120, exit=True)
+sys.setswitchinterval(1e-5)
+
+def job(i):
+    if i % 3 == 0:
+        try:
+            opgen.parse(f"no.op{i}")
+        except opgen.Error as fault:
+            return [f"no.op{i}" in report.message for report in fault.diagnostics] == [True]
+    module = opgen.parse(pathlib.Path(sys.argv[1]))
+    if i % 3 == 1:
+        return opgen.compile(module).signature.name == "embedding"
+    opgen.run_passes(module, "migraphx-to-linalg, cse")
+    return "migraphx" not in str(module)
+
+with ThreadPoolExecutor(6) as pool:
+    print(set(pool.map(job, range(18))))
+"""
+
+
+def test_threads_may_parse_lower_and_compile_at_once(process):
+    done = process("-c", THREADS, ROOT / "examples/embedding.mlir")
+    assert done.stdout == "{True}\n", done.stderr
+
+
 def test_using_a_dialect_imports_no_heavy_library(process):
     code = "import sys, opgen, pathlib; opgen.compile(pathlib.Path(sys.argv[1])); print({'pydantic', 'jinja2', 'torch'} & set(sys.modules))"
     assert process("-c", code, ROOT / "examples/embedding.mlir").stdout == "set()\n"

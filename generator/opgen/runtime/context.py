@@ -17,13 +17,19 @@ from opgen.runtime.text.reader import DECLARED
 from opgen.runtime.verifier import verifier_trait
 
 LOCK = threading.RLock()
-"""Loading dialects from two threads at once crashes MLIR."""
+"""Threads take turns with the context. Loading dialects from two at once crashes MLIR; a diagnostic goes to whichever
+handler was attached last; and MLIR holds a lock of its own while it calls one, which would deadlock with the GIL."""
 LOADED: set[str] = set()
 
 
-@cache
 def context() -> ir.Context:
     """The context of every module that opgen parses."""
+    with LOCK:
+        return shared_context()
+
+
+@cache
+def shared_context() -> ir.Context:
     shared = ir.Context(load_on_create_dialects=[])
     shared.enable_multithreading(False)  # MLIR's threads deadlock with verifiers written in Python
     for name in ("func", "arith", "math", "cf", "scf", "tensor", "linalg", "memref", "bufferization", "tosa", "irdl"):

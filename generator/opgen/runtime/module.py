@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from opgen.runtime import plugins
-from opgen.runtime.context import LOADED, context, load_dialect
+from opgen.runtime.context import LOADED, LOCK, context, load_dialect
 from opgen.runtime.diagnostics import Diagnostic, Error, Place, Severity, Source, error
 from opgen.runtime.mlir import ir
 from opgen.runtime.text.inbound import Inbound
@@ -109,7 +109,13 @@ class Module:
             found.append(native(report))
             return True
 
-        with context(), ir.Location.unknown(), context().attach_diagnostic_handler(remember), collecting() as findings:
+        with (
+            LOCK,
+            context() as shared,
+            ir.Location.unknown(),
+            shared.attach_diagnostic_handler(remember),
+            collecting() as findings,
+        ):
             try:
                 yield
                 found += ours(findings)
@@ -186,5 +192,6 @@ def parse(source: str | Path | Module | ir.Module, keep_locations: bool = False)
     if not isinstance(source, Module | ir.Module | ir.Operation | ir.OpView):
         raise TypeError(f"expected MLIR text, a pathlib.Path or a module, not {type(source).__name__}")
     if not isinstance(source, Module):
-        source.operation.verify()
+        with LOCK:
+            source.operation.verify()
     return Module(Source("<module>", to_text(source)), keep_locations)
