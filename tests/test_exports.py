@@ -116,9 +116,10 @@ def test_random_programs_agree_with_the_reference_through_upstreams_passes(path)
 @pytest.mark.parametrize("element", ["ui32", "si8", "si4"])
 def test_a_bridging_op_on_a_tensor_with_a_sign_runs(path, element):
     plain, ours = f"tensor<4x2x{element}>", f"!migraphx.shaped<4x2x{element}, 1x4>"
-    text = f"""func.func @f(%x: {plain}) -> {ours} {{
+    text = f"""func.func @f(%x: {plain}) -> ({ours}, {plain}) {{
       %y = migraphx.mlir.as.underlying.shape %x : {plain} to {ours}
-      return %y : {ours} }}"""
+      %z = migraphx.mlir.as.logical.shape %y : {ours} to {plain}
+      return %y, %z : {ours}, {plain} }}"""
     assert upstream.faults(text, upstream.PATHS[path]) == []
 
 

@@ -34,6 +34,7 @@ IR = {
     "declared rank": (f"!a = !migraphx.shaped<{'1x' * 257}f32, 1>", "a rank of at most 256"),
     "builtin rank": (f"!a = tensor<{'1x' * 257}f32>", "a rank of at most 256"),
     "digits": (f"!a = tensor<{'9' * 5000}xf32>", "invalid dimension"),
+    "dense array": ("%0 = migraphx.squeeze %a {axes = array<i56>} : <f32> -> <f32>", "1:34: error: a dense array may"),
     "open string": ('"' + '\\"' * N, "in string literal"),
     "NUL": ("\n%0 = migraphx.relu %a : i\0", "2:26: error: text cannot hold a NUL"),
 }
@@ -55,6 +56,11 @@ def test_ir_at_the_limits_is_read():
 def test_brackets_in_strings_comments_and_sets_do_not_nest():
     sets = chain("", "#sNEW = affine_set<(d) : (d <= NEW, d >= 0)> // ((\n", 300)
     assert "(" * 300 in str(opgen.parse(sets + attribute(f'"{"(" * 300}"')))
+
+
+def test_only_a_dense_array_is_held_to_the_usual_types():
+    text = attribute('["array<f16>", array<i1: true>, !llvm.struct<(array<2 x f16>)>]') + "// array<ui8>"
+    assert "array<2 x f16>" in str(opgen.parse(text))
 
 
 def test_a_file_that_is_too_large_or_endless(tmp_path, command):

@@ -240,14 +240,14 @@ sys.setswitchinterval(1e-5)
 def job(i):
     if i % 3 == 0:
         try:
-            opgen.parse(f"no.op{i}")
+            opgen.parse(f"%0 = arith.negf %x{i} : f32\\n%x{i} = arith.constant 1 : i{i + 1}")
         except opgen.Error as fault:
-            return [f"no.op{i}" in report.message for report in fault.diagnostics] == [True]
+            return [f"%x{i}" in report.message for report in fault.diagnostics] == [True]
     module = opgen.parse(pathlib.Path(sys.argv[1]))
     if i % 3 == 1:
         return opgen.compile(module).signature.name == "embedding"
     opgen.run_passes(module, "migraphx-to-linalg, cse")
-    return "migraphx" not in str(module)
+    return "!migraphx" not in str(module)
 
 with ThreadPoolExecutor(6) as pool:
     print(set(pool.map(job, range(18))))

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from opgen.runtime.lowering import ops_where
 from opgen.runtime.mlir import ir
 
 Builder = Callable[[], Sequence[ir.Value]]
-"""Builds what replaces an op, just before it. It cannot fail."""
+"""Builds what replaces an op, just before it. It cannot fail. It must take the op's operands afresh, since those
+that the match saw may have been replaced and freed."""
 
 
 def ops_named(module: ir.Module, prefixes: str | tuple[str, ...]) -> list[ir.OpView]:
-    """Each comes after the ops inside it."""
-    found = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        if op.name.startswith(prefixes):
-            found.append(op.opview)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
+    return [op.opview for op in ops_where(module, lambda name: name.startswith(prefixes))]
 
 
 def replace_ops(

@@ -35,6 +35,19 @@ def nested(op: ir.Operation) -> list[ir.Operation]:
     return [op, *(found for child in inner for found in nested(child))]
 
 
+def ops_where(module: ir.Module, is_wanted: Callable[[str], bool]) -> list[ir.Operation]:
+    """By their names. Each comes after the ops inside it."""
+    found: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if is_wanted(op.name):
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return found
+
+
 def callee(call: ir.OpView, tables: dict[ir.Operation, ir.SymbolTable] | None = None) -> ir.OpView:
     """The function that a func.call calls. Refuses one that has no single block to put in its place.
 

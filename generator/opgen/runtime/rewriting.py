@@ -6,7 +6,7 @@ A replacement is built beside its op and verified. If it is not valid, it is rem
 from __future__ import annotations
 
 import importlib
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from math import copysign
@@ -18,6 +18,7 @@ from opgen.runtime.context import LOADED
 from opgen.runtime.decoding import decode_number, decode_type
 from opgen.runtime.definition import OPS, DialectDef
 from opgen.runtime.diagnostics import Error, suggest
+from opgen.runtime.lowering import ops_where
 from opgen.runtime.mlir import ir
 from opgen.runtime.module import Refusal
 from opgen.runtime.patterns import CANONICALIZE, Fold, Match, Number, Pattern, Rewrite
@@ -186,18 +187,6 @@ def folded(op: View, fold: Fold) -> Replacement | None:
     )
 
 
-def ops_named(module: ir.Module, names: Container[str]) -> list[ir.Operation]:
-    found: list[ir.Operation] = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        if op.name in names:
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
-
-
 class Driver:
     """Applies some rewrites and folds until none applies, and deletes the pure ops that this leaves unused.
 
@@ -221,7 +210,7 @@ class Driver:
 
     def settle(self, module: ir.Module) -> bool:
         """Says whether anything applied."""
-        pending = [op.result for op in ops_named(module, self.rewrites)] if self.rewrites else []
+        pending = [op.result for op in ops_where(module, self.rewrites.__contains__)] if self.rewrites else []
         allowed = MOST_GROWTH * len(pending)
         replaced: dict[ir.Value, None] = {}
         for remaining in reversed(range(MOST_ROUNDS)):

@@ -10,15 +10,12 @@ from opgen_lowerings.shapes import element_of, shape_of
 
 
 def as_map(op: ir.OpView) -> Builder | None:
-    [x], [result] = op.operands, op.results
-    if not (result.type.has_static_shape and x.type.has_static_shape):
-        return None
-    if not (element_of(x).is_integer and element_of(result).is_integer):
+    if not all(x.type.has_static_shape and element_of(x).is_integer for x in (*op.operands, *op.results)):
         return None
 
     def build() -> list[ir.Value]:
-        index, empty = tensors.dimensions(len(shape_of(x))), value("tensor.empty", [], result.type)
-        return [tensors.generic([(x, index)], (empty, index), len(index), same_bits)]
+        index, empty = tensors.dimensions(len(shape_of(op.result))), value("tensor.empty", [], op.result.type)
+        return [tensors.generic([(op.operands[0], index)], (empty, index), len(index), same_bits)]
 
     return build
 

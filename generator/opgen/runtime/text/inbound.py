@@ -24,7 +24,7 @@ from opgen.runtime.text.generic import (
     segments,
     successors_text,
 )
-from opgen.runtime.text.limits import Expansions, check_nesting
+from opgen.runtime.text.limits import Expansions, check_arrays, check_nesting
 from opgen.runtime.text.reader import ATOM, REGION, SyntaxFault
 from opgen.runtime.text.translator import Translator
 from opgen.runtime.values import Failure, Parametric, Type, collect
@@ -54,6 +54,7 @@ class Inbound(Translator):
         if REGION in self.text:
             raise SyntaxFault(self.text.index(REGION), "text cannot hold a NUL character", "save the file as UTF-8")
         check_nesting(self.text)
+        check_arrays(self.text)
         self.end = 0
         self.scan()
         if self.names:

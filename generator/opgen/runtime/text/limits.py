@@ -1,4 +1,5 @@
-"""Refuses IR that would overflow the stack of MLIR's parser, which recurses without a limit, or that would stall it."""
+"""Refuses IR that would overflow the stack of MLIR's parser, which recurses without a limit, that would stall it, or
+that the bindings cannot hold."""
 
 from __future__ import annotations
 
@@ -8,10 +9,15 @@ from opgen.runtime.text.reader import DEEPEST, OPEN_STRING, SIGIL_NAME, SyntaxFa
 
 LONGEST_MAP = 10_000
 MOST_ALIAS_USES, LONGEST_ALIAS_CHAIN = 100_000, 1000
+GAP = r"(?:\s|//[^\n]*+)*+"
 STRINGS, COMMENTS = re.compile(OPEN_STRING.encode()), re.compile(rb"//[^\n]*")
 PARENTHESES = bytes.maketrans(b"[{<]}>", b"((()))"), bytes(set(range(256)) - set(b"([{<)]}>"))
 MARK = re.compile(rf"{OPEN_STRING}|//[^\n]*|->|<=| >= |(affine_(?:map|set)\s*<)|([(\[{{<])|([)\]}}>])")
 LONG_MAP = re.compile(rf"affine_(?:map|set)\s*<(?:[^>]|(?<=-)>|>=){{{LONGEST_MAP}}}+")
+ODD_ARRAY = re.compile(
+    rf"array(?<![\w$.%@^#!-]array){GAP}<{GAP}(?!(?:i(?:1|8|16|32|64)|f32|f64)\b)[a-z!][\w$.]*{GAP}[:>]"
+)
+ODD_ARRAY_IN_CODE = re.compile(rf"{OPEN_STRING}|//[^\n]*|({ODD_ARRAY.pattern})")
 ALIAS_USE = re.compile(rf"{OPEN_STRING}|//[^\n]*|({SIGIL_NAME})")
 
 
@@ -37,6 +43,13 @@ def check_nesting(text: str) -> None:
         depth += {None: 0, 1: 1, 2: 1, 3: -1}[mark.lastindex]
         if depth > DEEPEST:
             raise SyntaxFault(mark.start(), f"brackets nest more than {DEEPEST} deep")
+
+
+def check_arrays(text: str) -> None:
+    """The bindings raise, or abort, on meeting a dense array for which they have no class."""
+    for match in ODD_ARRAY_IN_CODE.finditer(text) if ODD_ARRAY.search(text) else ():
+        if match[1]:
+            raise SyntaxFault(match.start(), "a dense array may hold only i1, i8, i16, i32, i64, f32 or f64")
 
 
 class Expansions:
