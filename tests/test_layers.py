@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 
+import opgen
 from checking import faults, planned
 from entry_points import SHAPES
 from ir_text import Function
+from models import residual_network, transformer
 from opgen_lowerings.cpu.host import this_host
 from opgen_lowerings.cpu.program import Program
 from opgen_lowerings.fusion.placement import scratch_offsets
@@ -29,6 +32,21 @@ def test_more_layers_need_no_more_code_and_read_no_more_each(shape):
     short, long = (planned(text_of(shape, n)) for n in (30, 60))
     assert len(Program(long, this_host()).stages) == len(Program(short, this_host()).stages)
     assert max(work(kernel).bytes for kernel in long.kernels) == max(work(kernel).bytes for kernel in short.kernels)
+
+
+@pytest.mark.parametrize("model", [transformer(3, 2, 9, 2, 8, "f32"), residual_network(2, 1, 4, 6, "f32")])
+def test_whole_models(model, compiled):
+    torch.manual_seed(0)
+    inputs = model.inputs()
+    torch.testing.assert_close(
+        opgen.compile(model.mlir, compiled)(*inputs), model.torch_fn(*inputs), atol=1e-4, rtol=1e-4
+    )
+
+
+def test_a_layer_of_a_transformer_is_nine_kernels_that_each_store_one_value():
+    kernels = planned(transformer(3, 2, 9, 2, 8, "f32").mlir).kernels[-9:]
+    assert [x.kind for x in kernels] == "reduce gemm gemm gemm attention gemm reduce gemm gemm".split()
+    assert {len(x.stores) for x in kernels} == {1}
 
 
 def test_repeats_take_their_own_constants(compiled):

@@ -58,6 +58,8 @@ class Fuser:
         self.positions: dict[Buffer, int] = {}
         """Of the last kernel that writes each buffer."""
         self.producers: dict[Buffer, Kernel] = {}
+        self.stored: dict[Expr, Expr] = {}
+        """Operands that are in memory, with their loads. Several products may share one."""
 
     def place(self, kernel: Kernel, position: int) -> None:
         self.kernels[position : position + 1] = [kernel]
@@ -79,13 +81,13 @@ class Fuser:
         operands: dict[str, Expr] = {}
         for name, value in gemm.operands.items():
             anchors = [self.producers[x.attr].kind != "map" for x in loads([value]) if x.attr in self.producers]
-            if any(anchors) and computes(value):
+            if any(anchors) and computes(value) and value not in self.stored:
                 order = ("batch", "m", "k") if name == "a" else ("batch", "k", "n")
                 rows = tuple(variable for axis in order for variable in gemm.axes[axis] if variable in value.vars)
                 buffer = self.builder.buffer(value.type, index.volume(rows))
                 self.add(Kernel("map", {"rows": rows}, (Store(buffer, index.together(rows), value),)))
-                value = load(buffer, index.together(rows))
-            operands[name] = value
+                self.stored[value] = load(buffer, index.together(rows))
+            operands[name] = self.stored.get(value, value)
         return replace(gemm, operands=operands)
 
 
