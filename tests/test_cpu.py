@@ -313,6 +313,13 @@ def test_a_term_that_is_the_same_along_a_row_is_not_kept_for_each_column():
     assert faults(f.text(f.dot(weights, f.arg((3, 3), "f32"))), "cpu") == []
 
 
+def test_nothing_is_prefetched_from_a_place_that_is_always_padding():
+    f = Function("f")
+    image, filter = f.arg((32, 4, 1, 1), "f32"), f.arg((6, 2, 1, 1), "f32", (0, 4, 1, 1))
+    window = "dilation = [1, 1], group = 2, padding = [1, 0, 1, 0], stride = [1, 2]"
+    assert faults(f.text(f.op("convolution", image, filter, attrs=window, shape=(32, 6, 3, 1))), "cpu") == []
+
+
 def test_idle_memory_is_bounded():
     loans = [recycling.borrow(recycling.MOST_IDLE_BYTES // 3, "a test") for _ in range(5)]
     del loans

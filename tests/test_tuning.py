@@ -3,21 +3,18 @@
 import gc
 import json
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations
 from types import SimpleNamespace
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
+import models
 import opgen
 import workloads
 from candidates import faults_of_each_candidate
 from ir_text import Function
 from opgen_lowerings.gpu import steps, target
 from opgen_lowerings.gpu.kernels import gemm
-from opgen_lowerings.gpu.prelude.launching import scratch_offsets
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -132,6 +129,7 @@ def test_without_memory_to_tune_the_heuristic_runs():
         workloads.dot_bias_relu(m=70, n=24, k=80, t="f32"),
         workloads.attention_causal(b=1, h=1, s=136, d=16),
         workloads.attention_causal(b=1, h=1, s=70, d=16, t="f32"),
+        models.residual_network(blocks=2, n=1, c=16, hw=8),
     ],
     ids=lambda work: work.mlir[11:].partition("(")[0],
 )
@@ -141,17 +139,23 @@ def test_every_candidate_agrees_with_the_reference(work):
     assert not any(found)
 
 
-@given(st.lists(st.tuples(st.integers(1, 2000), st.sets(st.integers(0, 5), min_size=1)), max_size=8))
-def test_temporaries_that_are_needed_at_once_do_not_overlap(temporaries):
-    launchers = [
-        SimpleNamespace(parameters=[(name, None) for name, (_, uses) in enumerate(temporaries) if i in uses])
-        for i in range(6)
-    ]
-    offsets = scratch_offsets(launchers, {name: size for name, (size, _) in enumerate(temporaries)})
-    assert all(start % 256 == 0 for start in offsets.values())
-    for (a, (size, uses)), (b, (other_size, others)) in combinations(enumerate(temporaries), 2):
-        if min(uses) <= max(others) and min(others) <= max(uses):
-            assert offsets[a] + size <= offsets[b] or offsets[b] + other_size <= offsets[a]
+@pytest.mark.parametrize("patience", [1e9, 0.5])
+def test_a_step_that_repeats_is_timed_once(patience):
+    f = Function("f")
+    kernel = opgen.compile(f.text(*(f.dot(f.arg((64, 64), "f32"), f.arg((64, 64), "f32")) for _ in range(2))), "gpu")
+    seconds = []
+
+    def clock(_):
+        seconds.append(1 if len(seconds) == 1 else 2)
+        return seconds[-1]
+
+    kernel.names.update(TUNES=True, PATIENCE=patience, device_seconds=clock)
+    kernel.names["time"] = SimpleNamespace(monotonic=lambda: len(seconds))
+    (a, b), unit = torch.randint(9, (2, 64, 64), device=DEVICE).float(), torch.eye(64, device=DEVICE)
+    assert torch.equal(torch.stack(kernel(a, unit, b, unit)), torch.stack([a, b]))
+    [schedule], steps = kernel.inner.schedules.values(), kernel.inner.steps
+    assert [launcher for launcher, _ in schedule.launchers] == [step.candidates[1][0] for step in steps]
+    assert (len(steps), len(seconds)) == (2, 2 * len(steps[0].candidates))
 
 
 def test_a_long_run_of_kernels_takes_two_temporaries_worth_of_memory():

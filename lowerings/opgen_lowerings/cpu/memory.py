@@ -208,7 +208,9 @@ class Memory(Values):
             self.lines.append(f"llvm.store volatile {operands} {{alignment = 1}} : {types}")
 
     def prefetch(self, loaded: Expr) -> None:
-        """The lines that a load would read, unless they are gathered."""
+        """The lines that a load would read, unless they are gathered. One whose guard never holds has become a 0."""
+        if loaded.op != "load":
+            return
         common, varying = parted(loaded.args[0])
         each, places = LINE // size_in_bytes(loaded.type), lane_values(varying) or (0,) * (not varying.vars)
         for line in dict.fromkeys(place // each for place in places):

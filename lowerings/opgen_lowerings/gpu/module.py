@@ -6,7 +6,7 @@ import base64
 import hashlib
 import keyword
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opgen.execution.arrays import torch_name
@@ -17,7 +17,7 @@ from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.descriptors import Descriptor
 from opgen_lowerings.gpu.prelude import prelude_for, reserved_names
 from opgen_lowerings.gpu.spelling import FP8, TYPES
-from opgen_lowerings.gpu.steps import Candidate, Launch, Retile, steps
+from opgen_lowerings.gpu.steps import Launch, Retile, Step, steps
 
 
 class Emitted(NamedTuple):
@@ -52,7 +52,7 @@ class FunctionWriter:
         self.names = {buffer: buffer.name for buffer in (*plan.arguments, *plan.results)}
         self.aligned: set[Buffer] = set()
         self.definitions: dict[str, str] = {}
-        """The name of each kernel, by the rest of its text. Candidates that differ only in options share one."""
+        """The name of each kernel, by the rest of its text. Repeats share one, as may candidates."""
         self.kernels: dict[str, Kernel] = {}
         self.launchers: list[str] = []
 
@@ -61,38 +61,39 @@ class FunctionWriter:
             self.names[buffer] = buffer.name + f"_{len(self.names)}" * (buffer.name in self.names.values())
         return self.names[buffer]
 
-    def parameter(self, parameter: Buffer | Descriptor) -> str:
+    def parameter(self, parameter: Buffer | Descriptor, own: Mapping[str, Buffer]) -> str:
         if isinstance(parameter, Buffer):
-            return f'"{self.name_of(parameter)}"'
-        buffer, dimensions = parameter.buffer, parameter.dimensions
+            return f'"{self.name_of(own.get(parameter.name, parameter))}"'
+        buffer, dimensions = own.get(parameter.buffer.name, parameter.buffer), parameter.dimensions
         self.aligned.add(buffer)
         geometry = ", ".join(str([getattr(d, field) for d in dimensions]) for field in ("extent", "stride", "block"))
         type_ = f"torch.{FP8[parameter.type]}" if parameter.type else held(buffer)
         return f'Tiled("{self.name_of(buffer)}", {type_}, {parameter.offset}, {geometry})'
 
-    def launcher(self, launch: Launch) -> tuple[str, str]:
+    def launcher(self, launch: Launch, own: Mapping[str, Buffer]) -> tuple[str, str]:
         """The kernel's name, and the text that makes its launcher."""
         kernel, body = launch
         text = "\n".join([f"({', '.join(body.parameters.values())}):", f'    """{body.summary}"""', *body.lines])
         name = self.definitions.setdefault(text, f"{self.stem}_{kernel.kind}_{len(self.definitions)}")
         self.kernels[name] = kernel
-        self.aligned |= body.read_in_words
+        self.aligned |= {own.get(buffer.name, buffer) for buffer in body.read_in_words}
         options = "".join(f", {key}={value}" for key, value in body.options.items())
-        parameters = ", ".join(map(self.parameter, body.parameters))
+        parameters = ", ".join(self.parameter(parameter, own) for parameter in body.parameters)
         return name, f"Launcher({name}, {body.programs}, [{parameters}]{options})"
 
-    def step(self, candidates: Sequence[Candidate]) -> list[str]:
-        """The heuristic's launchers have names."""
-        own = []
+    def step(self, step: Step) -> list[str]:
+        """The heuristic's launchers have names. A choice is known by its code, whatever the buffers."""
+        candidates, named = step.candidates, []
         for launch in candidates[0]:
-            name, text = self.launcher(launch)
-            own.append(f"{name.rpartition('_')[0].upper()}_{len(self.launchers)}")
-            self.launchers.append(f"{own[-1]} = {text}")
+            name, text = self.launcher(launch, step.own)
+            named.append(f"{name.rpartition('_')[0].upper()}_{len(self.launchers)}")
+            self.launchers.append(f"{named[-1]} = {text}")
         if len(candidates) == 1:
-            return own
-        made = [[self.launcher(launch)[1] for launch in candidate] for candidate in candidates]
-        code = re.sub(r"Launcher\(\w+", "", repr(made)), [body.lines for launches in candidates for _, body in launches]
-        lists = [f"[{texts[0]}]" if len(texts) == 1 else listed("[", texts, "]") for texts in (own, *made[1:])]
+            return named
+        made = [[self.launcher(launch, step.own)[1] for launch in candidate] for candidate in candidates]
+        lines = [body.lines for launches in candidates for _, body in launches]
+        code = re.sub(r'Launcher\(\w+|"\w+"', "", repr(made)), lines
+        lists = [f"[{texts[0]}]" if len(texts) == 1 else listed("[", texts, "]") for texts in (named, *made[1:])]
         return [listed("Choice(", [f'"{hashlib.sha256(repr(code).encode()).hexdigest()[:24]}"', *lists], ")")]
 
     def operands(self, layouts: Sequence[Layout], buffers: Sequence[Buffer]) -> str:
@@ -104,8 +105,8 @@ class FunctionWriter:
         ]
         return listed("{", texts, "}")
 
-    def text(self, name: str, found: Sequence[Sequence[Candidate]]) -> str:
-        plan, texts = self.plan, [text for candidates in found for text in self.step(candidates)]
+    def text(self, name: str, found: Sequence[Step]) -> str:
+        plan, texts = self.plan, [text for step in found for text in self.step(step)]
         others = [f'"{own}": {other(x)}' for x, own in self.names.items() if x.role in ("temporary", "constant")]
         parts = [
             f"arguments={self.operands([layout.stored for layout in plan.signature.arguments], plan.arguments)}",
@@ -113,7 +114,7 @@ class FunctionWriter:
             listed("others={", others, "}"),
             listed("steps=[", texts, "]"),
         ]
-        class_ = "TunedFunction" if any(len(candidates) > 1 for candidates in found) else "Function"
+        class_ = "TunedFunction" if any(len(step.candidates) > 1 for step in found) else "Function"
         arguments = [buffer.name for buffer in plan.arguments]
         return "\n\n\n".join([
             *(f"@triton.jit\ndef {own}{text}" for text, own in self.definitions.items()),

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from math import prod
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from opgen_lowerings.fusion.expr import Buffer
 from opgen_lowerings.fusion.index import ceil_div
 from opgen_lowerings.fusion.kernels import Kernel, Plan
+from opgen_lowerings.fusion.repeats import Repeats
 from opgen_lowerings.fusion.work import work
 from opgen_lowerings.gpu.architectures import Architecture
 from opgen_lowerings.gpu.body import Body
@@ -42,6 +45,12 @@ class Launch(NamedTuple):
 Candidate = list[Launch]
 Draft = list[tuple[Kernel, Any]]
 """Prepared kernels with their tiles."""
+
+
+class Step(NamedTuple):
+    candidates: list[Candidate]
+    own: Mapping[str, Buffer]
+    """The candidates may have been written for an earlier step. These take the place of its buffers, by name."""
 
 
 def for_interpreter(kernel: Kernel, tiles: Any) -> Any:
@@ -124,15 +133,22 @@ def candidates(
     return [emitted(draft, checks, architecture, spares) for draft, spares in found[:MOST_CANDIDATES]]
 
 
-def steps(plan: Plan, architecture: Architecture, retile: Retile | None) -> Iterator[list[Candidate]]:
+def steps_of(
+    whole: Kernel, checks: Sequence[Kernel], architecture: Architecture, retile: Retile | None
+) -> list[list[Candidate]]:
+    parts = (written_out(whole) or with_cheap_operands(whole, architecture)) if whole.kind == "gemm" else [whole]
+    return [candidates(kernel, () if i else checks, architecture, retile) for i, kernel in enumerate(parts)]
+
+
+def steps(plan: Plan, architecture: Architecture, retile: Retile | None) -> Iterator[Step]:
     checks: list[Kernel] = []
+    repeats = Repeats[list[list[Candidate]]]()
     for whole in plan.kernels:
         if whole.kind == "check":
             checks.append(whole)
             continue
-        parts = (written_out(whole) or with_cheap_operands(whole, architecture)) if whole.kind == "gemm" else [whole]
-        for kernel in parts:
-            yield candidates(kernel, checks, architecture, retile)
-            checks = []
+        made, own = repeats.once([*checks, whole], partial(steps_of, whole, checks, architecture, retile))
+        yield from (Step(found, own) for found in made)
+        checks = []
     if checks:
-        yield [checks_alone(checks, architecture)]
+        yield Step([checks_alone(checks, architecture)], {})

@@ -84,7 +84,7 @@ def emit(kernel: Kernel, tiles: Tiles, body: Body) -> None:
             term = make(node.attr, node.type, hole(total, node.type, row.lane, lane), term)
         body.line(f"{total} = {body.block_of(term, placements)}")
 
-    pending = [node for node in nodes(kernel.roots) if node.op == "reduce"]
+    pending = kernel.reductions
     while ready := [node for node in pending if node not in done and not set(nodes(node.args, done)) & set(pending)]:
         totals = {node: body.fresh("terms") for node in ready}
         for node, total in totals.items() if columns.count > 1 else ():

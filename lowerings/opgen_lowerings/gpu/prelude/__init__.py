@@ -1,5 +1,5 @@
 """Source that emitted modules carry with them, as far as they use it. It may import only torch, triton and the
-standard library. It is never imported from here: its statements are copied as text."""
+standard library. Its statements are copied as text."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from opgen_lowerings.gpu.architectures import Architecture
 
-FILES = ("launching.py", "host.py", "tuning.py", "device.py")
+FILES = ("../../fusion/placement.py", "launching.py", "host.py", "tuning.py", "device.py")
 
 
 class Statement(NamedTuple):
@@ -23,7 +23,7 @@ class Statement(NamedTuple):
 
 def defined_by(node: ast.stmt) -> list[str]:
     match node:
-        case ast.ImportFrom(module=str(module)) if module.startswith(__name__):
+        case ast.ImportFrom(module=str(module)) if module.startswith("opgen_lowerings."):
             return []
         case ast.Import() | ast.ImportFrom():
             return [alias.asname or alias.name for alias in node.names]
@@ -36,7 +36,7 @@ def defined_by(node: ast.stmt) -> list[str]:
 def statements() -> list[Statement]:
     found = []
     for file in FILES:
-        source = Path(__file__).with_name(file).read_text("utf-8")
+        source = (Path(__file__).parent / file).read_text("utf-8")
         lines = re.sub(r"  # type: ignore\S*", "", source).splitlines()
         for node in ast.parse(source).body:
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
@@ -52,6 +52,17 @@ def reserved_names() -> set[str]:
     return {name for statement in statements() for name in statement.defines} | (needed & set(dir(builtins)))
 
 
+def merged(imports: list[str]) -> list[str]:
+    """In order, with one line for each module."""
+    names: dict[str, set[str]] = {}
+    for text in imports:
+        if text.startswith("from "):
+            module, _, taken = text.partition(" import ")
+            names.setdefault(module, set()).update(taken.split(", "))
+    whole = sorted(text for text in imports if text.startswith("import "))
+    return whole + [f"{module} import {', '.join(sorted(names[module]))}" for module in sorted(names)]
+
+
 def prelude_for(code: str, architecture: Architecture) -> str:
     needed: set[Statement] = set()
     names = set(re.findall(r"(?<![\w.])\w+", code))
@@ -61,4 +72,4 @@ def prelude_for(code: str, architecture: Architecture) -> str:
     imports = [text for text in texts if text.startswith(("import ", "from "))]
     rest = "\n\n\n".join(text for text in texts if text not in imports)
     portable = rest if architecture.is_nvidia else rest.replace("(not INTERPRETED.value)", "(False)")
-    return "\n".join(sorted(imports, key=lambda text: (text[0] == "f", text))) + "\n\n" + portable
+    return "\n".join(merged(imports)) + "\n\n" + portable

@@ -9,6 +9,8 @@ import triton
 from triton.runtime import driver
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from opgen_lowerings.fusion.placement import scratch_offsets
+
 ON_CPU = bool(triton.knobs.runtime.interpret)
 Memory = Mapping[str, torch.Tensor]
 
@@ -97,19 +99,6 @@ class Launcher:
             raise (cause if isinstance(cause, IndexError) else fault) from None
 
 
-def scratch_offsets(launchers: Sequence[Launcher], sizes: Mapping[str, int]) -> dict[str, int]:
-    """An offset for each temporary. Those that are never needed at once share memory."""
-    uses = {name: [i for i, launcher in enumerate(launchers) if name in dict(launcher.parameters)] for name in sizes}
-    offsets: dict[str, int] = {}
-    for name in sorted(sizes, key=uses.__getitem__):
-        start = 0
-        for other in sorted(offsets, key=offsets.__getitem__):
-            if uses[other][-1] >= uses[name][0] and offsets[other] < start + sizes[name]:
-                start = max(start, (offsets[other] + sizes[other] + 255) // 256 * 256)
-        offsets[name] = start
-    return offsets
-
-
 def bind_context() -> None:
     """A new thread has no CUDA context. Triton gives it one to launch in, but only after it has asked the driver for
     the kernel's descriptors, which need one too."""
@@ -133,7 +122,8 @@ class Schedule:
         used = {name: others[name] for x in launchers for name, _ in x.parameters if name not in given}
         self.constants = {name: x.on(device) for name, x in used.items() if isinstance(x, Constant)}
         self.temporaries = {name: x for name, x in used.items() if isinstance(x, Temporary)}
-        self.offsets = scratch_offsets(launchers, {name: x.bytes for name, x in self.temporaries.items()})
+        uses = [[name for name, _ in x.parameters] for x in launchers]
+        self.offsets = scratch_offsets(uses, {name: x.bytes for name, x in self.temporaries.items()}, 256)
         self.scratch = max((start + self.temporaries[name].bytes for name, start in self.offsets.items()), default=0)
         self.names = [*given, *self.constants, *self.offsets]
         self.addresses = [x.data_ptr() for x in self.constants.values()]

@@ -101,7 +101,8 @@ class TunedFunction(Function):
         if None in picks and is_final:
             with contextlib.suppress(torch.OutOfMemoryError):
                 self.tune(device, arguments, picks)
-        return [x for step, pick in zip(self.steps, picks, strict=True) for x in pick or step.candidates[0]], is_final
+        steps = zip(self.steps, picks, strict=True)  # one that there was no time for may repeat one that was timed
+        return [x for step, pick in steps for x in pick or step.remembered(device) or step.candidates[0]], is_final
 
     def tune(
         self, device: torch.device, arguments: Sequence[torch.Tensor], picks: list[Sequence[Launcher] | None]
@@ -112,5 +113,5 @@ class TunedFunction(Function):
         for i, step in enumerate(self.steps):
             if None not in picks or time.monotonic() > start + PATIENCE:
                 return
-            launchers = picks[i] = picks[i] or step.timed(device, memory)
+            launchers = picks[i] = picks[i] or step.remembered(device) or step.timed(device, memory)
             Schedule(device, launchers, list(memory), {}).run(list(memory.values()))
