@@ -4,6 +4,7 @@
 
 results    the tests of the kernels pass, and with --corpus each of its kernels/*.mlir agrees with the reference
 speed      against the best peer, with torch.compile's max-autotune among them
+whole      the same for the whole models of models.py, without max-autotune
 sizes      the same for each file in sizes/
 latency    the host's time for a call, and a first call with cold caches
 memory     compute-sanitizer finds nothing in any candidate at ragged sizes, and offsets pass 2^31
@@ -25,6 +26,7 @@ from typing import Any
 
 import torch
 
+import models
 import opgen
 from call_overhead import microseconds
 from measure import fastest
@@ -65,7 +67,7 @@ def judged(report: dict[str, Any], names: list[str], mean: float, least: dict[st
 
 
 def results(args: argparse.Namespace) -> Verdicts:
-    files = "kernels attention products tuning random_programs calling semantics device".split()
+    files = "kernels attention products tuning layers random_programs calling semantics device".split()
     yield passes(*PYTEST, *(f"tests/test_{name}.py" for name in files)), "the tests"
     for file in sorted(args.corpus.resolve().glob("kernels/*.mlir")) if args.corpus else ():
         agrees = passes(sys.executable, "-m", "opgen", "run", file, "--target", "gpu", "--verify")
@@ -77,6 +79,11 @@ def results(args: argparse.Namespace) -> Verdicts:
 def speed(args: argparse.Namespace) -> Verdicts:
     report = measured(args.out / "speed.json", "--autotune")
     yield from judged(report, [make.__name__ for make in SMALL], 2.3, LEAST, 0.95)
+
+
+def whole(args: argparse.Namespace) -> Verdicts:
+    report = measured(args.out / "models.json", "--models")
+    yield from judged(report, [make.__name__ for make in models.SMALL], 1, {}, 1)
 
 
 def sizes(args: argparse.Namespace) -> Verdicts:
@@ -107,7 +114,7 @@ def memory(args: argparse.Namespace) -> Verdicts:
     yield passes(*command, PYTORCH_NO_CUDA_MEMORY_CACHING="1"), "compute-sanitizer"
 
 
-GOALS = {goal.__name__: goal for goal in (results, speed, sizes, latency, memory)}
+GOALS = {goal.__name__: goal for goal in (results, speed, whole, sizes, latency, memory)}
 
 
 def main() -> int:

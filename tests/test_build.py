@@ -207,8 +207,24 @@ def test_awkward_names_and_text_stay_what_they_are(project, tmp_path):
     assert r"\\n {{d}} {% e %} \| \<f\>" in files["docs/demo.md"]
 
 
+def test_lit_runs_the_suites_from_any_folder_and_takes_no_text_for_a_command(tmp_path, process, monkeypatch):
+    (specs := tmp_path / "my project/opdefs/demo").mkdir(parents=True)
+    (specs / "dialect.yaml").write_text("version: 1\n")
+    (specs / "ops.yaml").write_text("""o:
+  attributes: {n: i64, s: string}
+  rules: {r: {check: n > 0, message: "cannot RUN: false"}}
+  examples: [{n: 1, s: '"XFAIL: *"'}]
+""")
+    build(tmp_path / "my project")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    done = process("-c", "from lit.main import main; main()", "-v", tmp_path / "my project/generated/tests")
+    assert "Passed: 2 (100" in done.stdout, done.stdout
+
+
 DAMAGE = ["", "x", "[]", "{", "0", ": ", "\n", "~", '"', "on", "`", "$", "(", "^", "\\", "-1", "{a: b}"]
-NAMES = "class None self op result name type Type ir kinds reader text V shape element count build View Pattern".split()
+AWKWARD = (
+    "class None self op result name type Type ir kinds reader text V shape element count build View Pattern".split()
+)
 
 
 @pytest.mark.parametrize("seed", range(90))
@@ -230,7 +246,7 @@ def test_a_damaged_spec_gives_an_error_or_code_that_imports(tmp_path, seed):
         start = random.randrange(len(texts[name]))
         texts[name] = texts[name][:start] + random.choice(DAMAGE) + texts[name][start + random.randrange(12) :]
     else:
-        old, new = random.choice(sorted(set(re.findall(r"(\w+):", texts[name])) - KEYS)), random.choice(NAMES)
+        old, new = random.choice(sorted(set(re.findall(r"(\w+):", texts[name])) - KEYS)), random.choice(AWKWARD)
         texts = {name: re.sub(rf"\b{old}\b", new, text) for name, text in texts.items()}
     for name, text in texts.items():
         (folder / name).write_text(text)

@@ -23,7 +23,6 @@ def program(seed):
     return programs().function(seed, 1 + seed % 5, ANCHORS.split() if seed % 2 else None)
 
 
-@cache
 def test_a_seed_gives_one_program_and_seeds_cover_every_op():
     assert program(7) == program.__wrapped__(7)
     text = "".join(map(program, range(0, 300, 2)))

@@ -10,4 +10,5 @@ settings.name = "opgen"
 settings.suffixes = [".mlir"]
 settings.test_format = lit.formats.ShTest()
 settings.environment["PATH"] = os.environ["PATH"]
-settings.substitutions.append(("opgen opt", "opgen opt --project %S/../../../.."))  # so it need not be installed
+settings.substitutions.append(("opgen opt", 'opgen opt --project "%S/../../../.."'))  # so it need not be installed
+settings.substitutions.append(("%s", '"%s"'))  # a path may hold spaces
