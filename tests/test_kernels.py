@@ -38,12 +38,6 @@ def small(name, **sizes):
     return getattr(workloads, name)(**RAGGED[name][0] | sizes).mlir
 
 
-def returning(f, *results):
-    types = ", ".join(x.full for x in results)
-    head = f.text(results[0]).rpartition("  return")[0].replace(f") -> {results[0].full} {{", f") -> ({types}) {{")
-    return f"{head}  return {', '.join(x.name for x in results)} : {types}\n}}"
-
-
 @pytest.fixture(autouse=True)
 def small_products_decode_as_large_ones_do(monkeypatch):
     monkeypatch.setattr(operands, "LEAST_WORK_FOR_HALVES", 0)
@@ -160,7 +154,7 @@ def test_offsets_past_32_bits_are_wide():
 def test_maps_that_walk_memory_alike_are_one_kernel(second, kinds):
     f = Function("f")
     x = f.op("exp", f.arg((20, 33), "f32"))
-    text = returning(f, f.reshape(x, 33, 20), f.op("neg", x, strides=(1, 20) if second == "transposed" else None))
+    text = f.text(f.reshape(x, 33, 20), f.op("neg", x, strides=(1, 20) if second == "transposed" else None))
     assert launches(text) == kinds
     assert faults(text, "gpu") == []
 
@@ -168,7 +162,7 @@ def test_maps_that_walk_memory_alike_are_one_kernel(second, kinds):
 def test_reductions_of_one_tensor_share_a_kernel_and_a_sweep():
     f = Function("f")
     x, how = f.arg((700, 5), "f32", (1, 700)), dict(attrs="axes = [0]", shape=(1, 5))
-    text = returning(f, f.op("reduce_max", x, **how), f.op("reduce_sum", f.op("mul", x, x), **how))
+    text = f.text(f.op("reduce_max", x, **how), f.op("reduce_sum", f.op("mul", x, x), **how))
     source = retiled(text, retile := lambda _, tiles: tiles._replace(rows=1, columns=256)).source
     assert (launches(text), source.count("tl.load(")) == (["reduce"], 1)
     assert faults(text, "gpu", retile=retile) == []

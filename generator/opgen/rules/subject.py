@@ -18,7 +18,7 @@ from opgen.runtime.definition import OpDef
 from opgen.runtime.diagnostics import suggest
 from opgen.runtime.functions import TooCostly, is_static, shape_of
 from opgen.runtime.text.reader import Reader
-from opgen.runtime.values import MOST_STEPS, STEPS_LEFT, UNDEFINED, Block, ComplexType, Parametric, Symbol, Type, Vector
+from opgen.runtime.values import BUDGET, MOST_STEPS, UNDEFINED, Block, ComplexType, Parametric, Symbol, Type, Vector
 from opgen.spec import schema
 from opgen.spec.model import Attribute, Declared, Dialect, Op, Port, Region, Successor, Verified
 from opgen.spec.source import Text
@@ -44,13 +44,13 @@ class Subject:
         self.sorts: dict[str, Sort] = {attribute.id: attribute.sort for attribute in model.attributes}
 
     def run(self, code: Code, names: dict[str, Any], owner: Text) -> Any:
-        budget = STEPS_LEFT.set([MOST_STEPS])
+        outer, BUDGET.steps = BUDGET.steps, MOST_STEPS
         try:
             return eval(compiled(code.text), names)
         except TooCostly as fault:
             raise owner.fault(f"'{owner}' costs too much: {fault}", "a `hook` has no such limit") from None
         finally:
-            STEPS_LEFT.reset(budget)
+            BUDGET.steps = outer
 
     def environment(self, case: Case) -> dict[str, Any]:
         """The namespace grows with the dialect, so it stands in for the builtins and is not copied."""

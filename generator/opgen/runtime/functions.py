@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from opgen.runtime.diagnostics import Error
 from opgen.runtime.values import (
+    BUDGET,
     DYNAMIC,
     MOST_STEPS,
-    STEPS_LEFT,
     Container,
     Holder,
     Ints,
@@ -32,10 +32,9 @@ class TooCostly(ValueError):
 
 
 def spend(steps: int) -> None:
-    if left := STEPS_LEFT.get():
-        left[0] -= steps
-        if left[0] < 0:
-            raise TooCostly(f"its ranges and nested loops take more than {MOST_STEPS} steps")
+    BUDGET.steps -= steps
+    if BUDGET.steps < 0:
+        raise TooCostly(f"its ranges and nested loops take more than {MOST_STEPS} steps")
 
 
 def metered(items: tuple[T, ...]) -> tuple[T, ...]:

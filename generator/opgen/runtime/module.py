@@ -172,13 +172,14 @@ def to_text(
     """The text of a verified module or op. With `inline`, nothing is printed through an alias. A constant of more
     than `most` elements is left out."""
     printed = (op.ir if isinstance(op, Module) else op).operation.get_asm(
+        binary=True,  # or the bindings would decode it in many small pieces
         assume_verified=True,
         print_generic_op_form=generic,
         enable_debug_info=locations,
         use_local_scope=inline,
         large_elements_limit=most,
     )
-    return Outbound(printed, frozenset(LOADED), generic, aliases=not inline).translate()
+    return Outbound(printed.decode(), frozenset(LOADED), generic, aliases=not inline).translate()
 
 
 def parse(source: str | Path | Module | ir.Module, keep_locations: bool = False) -> Module:

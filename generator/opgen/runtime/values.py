@@ -7,9 +7,10 @@ parameters as attributes.
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from functools import cached_property, lru_cache
+from math import inf
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 if TYPE_CHECKING:
@@ -350,14 +351,20 @@ UNDEFINED = (ArithmeticError, LookupError, ValueError, AttributeError)
 """What an expression raises on values that it does not apply to."""
 
 MOST_STEPS = 1_000_000
-STEPS_LEFT: ContextVar[list[int] | None] = ContextVar("steps", default=None)
-"""How many more items the ranges and inner loops of the rules that are running may take."""
+
+
+class Budget(threading.local):
+    steps: float = inf
+    """How many more items the ranges and inner loops of the rules that are running may take."""
+
+
+BUDGET = Budget()
 
 
 def collect(checks: Iterator[Failure]) -> tuple[Failure, ...]:
     """Run a generated verifier. A rule that cannot be evaluated is an error unless an earlier one explains it."""
     failures: list[Failure] = []
-    budget = STEPS_LEFT.set([MOST_STEPS])
+    outer, BUDGET.steps = BUDGET.steps, MOST_STEPS
     try:
         for failure in checks:
             if not failure.needs_all or all(other.warning or other.needs_all for other in failures):
@@ -366,5 +373,5 @@ def collect(checks: Iterator[Failure]) -> tuple[Failure, ...]:
         if all(failure.warning for failure in failures):
             failures.append(Failure("undefined", f"has values that one of its rules cannot evaluate: {fault}"))
     finally:
-        STEPS_LEFT.reset(budget)
+        BUDGET.steps = outer
     return tuple(failures)
