@@ -1,4 +1,7 @@
-"""Times `opgen opt` beside xDSL, and `opgen build`, each as a whole process: python toolkit_speed.py [--no-peer]"""
+"""Times each command as a whole process, and `opgen opt` beside xDSL.
+
+python toolkit_speed.py [--no-peer] [FILE.td...]
+"""
 
 from __future__ import annotations
 
@@ -14,12 +17,12 @@ HERE = Path(__file__).parent
 OPGEN = [sys.executable, "-m", "opgen"]
 
 
-def measure(label: str, *command: str | Path, runs: int = 3) -> float:
+def measure(label: str, *command: str | Path, runs: int = 3, cwd: Path | None = None) -> float:
     """The median time of a command, which is printed with its peak memory."""
     times = []
     for _ in range(runs):
         start = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=cwd).pid, 0)
         times.append(time.perf_counter() - start)
         if status:
             raise SystemExit(f"{label} failed")
@@ -49,6 +52,18 @@ def project_of(ops: int, folder: Path) -> Path:
     return specs.parent
 
 
+def other_commands(folder: Path) -> None:
+    measure("init", *OPGEN, "init", "toy", runs=1, cwd=folder)
+    measure("export", *OPGEN, "export", "--irdl", "toy", "--project", folder / "toy")
+    for file in (Path(word) for word in sys.argv[1:] if word.endswith(".td")):
+        measure(f"import, {file.name}", *OPGEN, "import", file, "-o", folder / file.stem, runs=1)
+    script = "import models; print(models.transformer(24, 1, 200, 4, 64, 'f32').mlir)"
+    (model := folder / "model.mlir").write_bytes(subprocess.check_output([sys.executable, "-c", script], cwd=HERE))
+    for label, file in (("the example", HERE.parent / "examples/embedding.mlir"), ("24 layers", model)):
+        for command in ("run", "compile", "bench"):
+            measure(f"{command}, {label}", *OPGEN, command, file)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -69,6 +84,7 @@ def main() -> None:
         measure("build, this project", *OPGEN, "build", "--check", "--project", HERE.parent)
         for ops in (100, 1000):
             measure(f"build, {ops} ops", *OPGEN, "build", "--project", project_of(ops, folder), runs=1)
+        other_commands(folder)
 
 
 if __name__ == "__main__":

@@ -94,6 +94,7 @@ def test_a_wrong_spec_reads_like_a_compiler_error(project, command):
         ("  operands:", "  operand:", "2:3: error: unknown key 'operand'"),
         ("  results:", "  rules: {}\n  results:", "10:3: error: duplicate key 'rules'"),
         ("data: Tensor", "data: Tensor[f33]", "3:18: error: no type or constraint is called 'f33'"),
+        ("  rules:", "    data2: {type: elements, default: 0}\n  rules:", "6:38: error: expected a dense elements"),
         ("type: i64", "type: Optional[i64]", "error: did not find expected"),
         ("< data.rank\n", "< data.shape\n", "8:14: error: this mixes int and list of int"),
         ("< data.rank\n", "< __import__('os')\n", "8:35: error: this is not a function of the rule language"),

@@ -75,6 +75,11 @@ def CatchOp : Op<Pond, "catch", [PredOpTrait<"it is daylight", CPred<"daylight()
   let results = (outs Fish:$fish);
   let assemblyFormat = "$net `,` $luck (`with` $bait^)? attr-dict `:` functional-type(operands, results)";
 }
+def Axes : DenseArrayAttrBase<"DenseI16ArrayAttr", "int16_t", "i16">;
+def DiveOp : Op<Pond, "dive"> {
+  let arguments = (ins Axes:$axes);
+  let regions = (region AnyRegion);
+}
 def SinkOp : Op<Pond, "sink"> {
   let arguments = (ins Variadic<I32>:$a, Variadic<I32>:$b);
   let assemblyFormat = "$a $b attr-dict";
@@ -93,6 +98,8 @@ def test_what_is_not_carried_over_is_listed_and_the_rest_works(command, process,
     for part in ("`isOdd($_self)` of Odd (catch)", "(it is daylight) (catch)", "its format, since"):
         assert part in report
     assert "Not carried over: the condition `isOdd" in Path("opdefs/pond/ops.yaml").read_text()
+    assert "axes: 'Dense[i16]'" in Path("opdefs/pond/ops.yaml").read_text()
+    assert "| `region` | region |" in Path("generated/docs/pond.md").read_text()
     assert 'It\'s "on": {no}' in Path("generated/docs/pond.md").read_text().replace("\\", "")
     cases = [CATCH, CATCH.replace("= 2", "= 0"), CATCH.replace("2x2x", "4x")]
     done = process("-m", "opgen", "opt", "--project", tmp_path, "--split-input-file", text=SPLIT.join(cases))

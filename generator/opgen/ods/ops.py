@@ -45,6 +45,11 @@ def flattened(traits: list[Record]) -> Iterator[Record]:
         yield from flattened(trait["traits"]) if is_list else [trait]
 
 
+def named(dag: list[tuple[Record, str | None]], stem: str) -> list[tuple[str, Record]]:
+    """ODS lets members go without a name."""
+    return [(name or f"{stem}{i or ''}", member) for i, (member, name) in enumerate(dag)]
+
+
 class OpReader:
     def __init__(self, record: Record, vocabulary: Vocabulary, names: dict[str, str]) -> None:
         """`names` has the name of each of the dialect's ops, by that of its C++ class."""
@@ -57,20 +62,18 @@ class OpReader:
 
     def read(self) -> dict[str, Any]:
         record, vocabulary, spec = self.record, self.vocabulary, self.spec
-        for i, (argument, name) in enumerate(record["arguments"]):
-            argument, name = self.undecorated(argument), name or f"operand{i}"
+        for name, argument in named(record["arguments"], "operand"):
+            argument = self.undecorated(argument)
             if argument.is_a("TypeConstraint"):
                 spec["operands"][name] = self.port(argument, name)
             else:
                 spec["attributes"][name], rules = vocabulary.attribute(argument, name)
                 spec["rules"] |= rules
-        for i, (result, name) in enumerate(record["results"]):
-            name = name or f"result{i or ''}"
+        for name, result in named(record["results"], "result"):
             spec["results"][name] = self.port(self.undecorated(result), name)
-        spec["regions"] = {name: self.region(region) for region, name in record["regions"]}
-        spec["successors"] = {
-            name: {"variadic": True} if block.is_a("VariadicSuccessor") else {} for block, name in record["successors"]
-        }
+        spec["regions"] = {name: self.region(region) for name, region in named(record["regions"], "region")}
+        for name, block in named(record["successors"], "successor"):
+            spec["successors"][name] = {"variadic": True} if block.is_a("VariadicSuccessor") else {}
         for trait in flattened(record["traits"]):
             if not self.take(trait):
                 summary = f" ({trait['summary']})" if trait["summary"] else ""

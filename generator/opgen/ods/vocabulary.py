@@ -149,6 +149,8 @@ class Vocabulary:
             return self.enum(record["enum"], record) if record.is_a("EnumAttr") else self.enum(record)
         if record.is_a("AttrDef") and record["dialect"] == self.dialect:
             return self.classes[self.cpp_name(record)]
+        if record.is_a("DenseArrayAttrBase"):
+            return KINDS.get(plain(record["storageType"]), "attribute")
         if record.is_a("TypedArrayAttrBase"):
             return f"List[{self.kind(record['elementAttr'])}]"
         self.leave(f"the condition {record.title} ({record['summary'] or 'on an attribute'})")

@@ -342,8 +342,10 @@ class ElementsKind(Kind[Elements]):
     description = "a dense elements attribute"
 
     def read(self, reader: Reader) -> Elements:
-        text = reader.attribute()
+        start, text = reader.position, reader.attribute()
         data, _, type_ = text.rpartition(" : ")
+        if not isinstance(native_type(type_), Container):
+            reader.fail(f"{self.description}, such as dense<1> : tensor<2xi32>", start)
         return self.elements(type_, "[" not in data and '"' not in data, text)
 
     def elements(self, type_: str, is_splat: bool, source: object) -> Elements:
