@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from opgen.execution.layout import Array
 
-ENOUGH_SECONDS, MOST_RUNS = 0.2, 1000
+ENOUGH_SECONDS, MOST_SECONDS, MOST_RUNS = 0.2, 2, 1000
 
 
 class Timing(NamedTuple):
@@ -28,10 +28,10 @@ class Timed(Protocol):
         """One for each kernel, in the order in which they run. The arrays are as `Kernel.run` takes them."""
 
 
-def host_seconds(call: Callable[[], object]) -> float:
-    """The median time of a call that has finished when it returns."""
+def host_seconds(call: Callable[[], object], among: int = 1) -> float:
+    """The median time of a call that has finished when it returns. It is one of `among` that share MOST_SECONDS."""
     times: list[float] = []
-    while sum(times) < ENOUGH_SECONDS and len(times) < MOST_RUNS:
+    while sum(times) < min(ENOUGH_SECONDS, MOST_SECONDS / among) and len(times) < MOST_RUNS:
         start = perf_counter()
         call()
         times.append(perf_counter() - start)

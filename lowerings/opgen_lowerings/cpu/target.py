@@ -104,9 +104,10 @@ class CpuKernel(Kernel):
 
     def timings(self, arguments: Sequence[Array], results: Sequence[Array]) -> list[Timing]:
         addresses, space = list(map(address, (*arguments, *results))), take(self.workspace, "intermediate values")
+        calls = (partial(self.run_at, addresses, i, i + 1, space) for i in range(len(self.steps)))
         return [
-            Timing(f"{kernel.kind}_{i}", host_seconds(partial(self.run_at, addresses, i, i + 1, space)), *work(kernel))
-            for i, kernel in enumerate(self.steps)
+            Timing(f"{kernel.kind}_{i}", host_seconds(call, len(self.steps)), *work(kernel))
+            for i, (kernel, call) in enumerate(zip(self.steps, calls, strict=True))
         ]
 
 
