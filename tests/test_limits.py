@@ -104,10 +104,7 @@ SPECS = {
     "product": (op("prod(range(1, 65536)) > 0"), COSTLY),
     "strides": (op("row_major(range(1, 65536))[0] > 0"), COSTLY),
     "squares": (op("x40 > 0", chain("    x0: 99\n", "    xNEW: xOLD * xOLD\n", 40)), "with its lets written out"),
-    "lets": (
-        op("x200 > 0", chain("    x0: 99\n", "    xNEW: xOLD\n", 200)),
-        "209:5: error: o may have at most 200 lets",
-    ),
+    "lets": (op("x0 > 0", chain("    x0: 99\n", "    xNEW: xOLD\n", 999)), "1008:5: error: o may declare at most 1000"),
     "operands": (chain("o:\n  operands:\n", "    aNEW: Any\n", 1001), "1003:5: error: o may declare at most 1000"),
     "lists": (op("len(x50) > 0", chain("    x0: 99\n", "    xNEW: '[xOLD]'\n", 50)), "lists may nest at most 40"),
     "unrolled": (op("len(" + "[[x, x, x, x] for x in " * 10 + "[1]" + "]" * 10 + ") > 0"), "written out, this is"),

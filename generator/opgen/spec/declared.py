@@ -18,7 +18,7 @@ from opgen.spec.model import Attribute, Declared, camel
 from opgen.spec.source import Text
 from opgen.spec.vocabulary import Vocabulary
 
-MOST_LETS, MOST_NAMES = 200, 1000
+MOST_NAMES = 1000
 
 
 def prose(text: str | None) -> str:
@@ -37,8 +37,6 @@ def check_distinct(names: Sequence[Text], owner: str) -> None:
 
 def with_lets(scope: Scope, specs: Mapping[Text, Text]) -> tuple[Scope, dict[str, Code]]:
     """Each let may use those before it, so there can be no cycle."""
-    if len(specs) > MOST_LETS:
-        raise list(specs)[MOST_LETS].fault(f"{scope.owner} may have at most {MOST_LETS} lets")
     lets = {}
     sizes: dict[str, int] = {}
     for name, text in specs.items():
