@@ -50,6 +50,12 @@ def test_whole_models(model, compiled):
     )
 
 
+def test_made_up_arguments_keep_a_deep_model_well_conditioned():
+    text = transformer(12, 1, 9, 2, 32, "f32").mlir
+    assert all(x.min() < 0 for x in opgen.compile(text, "reference").sample_arguments(0))
+    assert faults(text, "cpu") == []
+
+
 def test_a_layer_of_a_transformer_is_nine_kernels_that_each_store_one_value():
     kernels = planned(transformer(3, 2, 9, 2, 8, "f32").mlir).kernels[-9:]
     assert [x.kind for x in kernels] == "reduce gemm gemm gemm attention gemm reduce gemm gemm".split()

@@ -14,6 +14,7 @@ from opgen.runtime.lowering import callee
 from opgen.runtime.mlir import ir
 from opgen.runtime.values import Type
 from opgen_dialects import migraphx
+from opgen_lowerings.builder import producer
 from opgen_lowerings.reference.scalars import convert
 from opgen_lowerings.shapes import arrays_in, integer_range, shape_of
 from opgen_lowerings.tosa.reading import MOVERS
@@ -31,7 +32,7 @@ class Need:
     """Bounds for an integer. They replace the default ones if `is_index`."""
     is_index: bool = False
     terms: int = 1
-    """The length of the longest sum of products that it goes into."""
+    """The length of the longest sum of products that it goes into; or its square, to keep that sum small alone."""
 
     def __or__(self, other: Need) -> Need:
         bounded = [need for need in (self, other) if need.is_index] or [self]
@@ -40,10 +41,16 @@ class Need:
 
 
 POSITIVE = Need(positive=True)
+PRODUCTS = (migraphx.DotOp, migraphx.ConvolutionOp, migraphx.BackwardsDataConvolutionOp)
+SUMS = (*PRODUCTS, migraphx.ReduceSumOp, migraphx.ReduceMeanOp, migraphx.AttentionOp)
 
 
 def index_below(length: int, low: int) -> Need:
     return Need(low=low, high=length - 1, is_index=True)
+
+
+def is_square(x: ir.Value) -> bool:
+    return bool((op := producer(x, "migraphx.mul")) and op.inA == op.inB)
 
 
 def demands(op: ir.OpView, need: Need) -> list[tuple[ir.Value | None, Need]]:
@@ -75,6 +82,9 @@ def demands(op: ir.OpView, need: Need) -> list[tuple[ir.Value | None, Need]]:
             factor, position = Need(terms=shape_of(op.queries)[-1]), index_below(shape_of(op.keys)[-1], 0)
             positions = [(op.currentSeqLen, position), (op.prefixOffset, position)]
             return [(op.queries, factor), (op.keys, factor), (op.values, Need(need.positive)), *positions]
+        case migraphx.ReduceSumOp() | migraphx.ReduceMeanOp() if is_square(op.input):
+            # As in a norm. A model whose every weight were positive would drift to where its variance cancels.
+            return [(op.input, replace(need, positive=False))]
         case migraphx.SigmoidOp() | migraphx.ExpOp() | migraphx.SoftmaxOp():
             return [(operand, replace(need, positive=False)) for operand, _ in passed]
     return tosa_demands(op, need) if is_tosa(op) else list(passed) if traits_of(op) else []
@@ -112,14 +122,26 @@ def sample(layout: Layout, need: Need, random: np.random.Generator) -> Array:
     return layout.view(values.astype(DTYPES[element]))
 
 
+def activations(block: ir.Block) -> set[ir.Value]:
+    """The values that follow from a sum, and whose size is therefore not that of an argument."""
+    found: set[ir.Value] = set()
+    for op in block.operations:
+        if isinstance(op, SUMS) or not found.isdisjoint(op.operands):
+            found.update(op.operation.results)
+    return found
+
+
 def trace(block: ir.Block, needs: dict[ir.Value, Need]) -> None:
     """Carry needs back from each op to its operands."""
+    late = activations(block)
     for op in reversed(list(block.operations)):
         if op.operation.name == "func.call":
             trace(body := callee(op).regions[0].blocks[0], needs)
             asked = [(operand, needs[inner]) for operand, inner in zip(op.operands, body.arguments, strict=True)]
         else:
             asked = demands(op, needs[op.operation.results[0]] if len(op.operation.results) else Need())
+        if isinstance(op, PRODUCTS) and not late.isdisjoint(op.operands):  # or each layer would grow on the last
+            asked = [(x, need if x in late else replace(need, terms=need.terms**2)) for x, need in asked]
         for operand, need in asked:
             if operand is not None:
                 needs[operand] |= need
