@@ -87,6 +87,14 @@ def test_linalg_takes_empty_tensors():
     assert "tensor<0xf32>" in exported(convolution("convolution", (0, 2, 5), (2, 2, 3)), "migraphx-to-linalg")
 
 
+def test_a_window_of_an_empty_tensor():
+    f, window = Function("f"), "axes = [0], starts = [1], ends = [3]"
+    part = f.op("slice", x := f.arg((4, 0), "f32"), attrs=window, shape=(2, 0))
+    text = f.text(f.op("insert_slice", part, x, attrs=window, shape=(4, 0)))
+    assert "-> tensor<0xf32>" in exported(text, "migraphx-to-linalg")
+    assert opgen.compile(text)(np.zeros((4, 0), np.float32)).shape == (4, 0)
+
+
 def test_tosa_has_no_empty_tensors():
     f = Function("f")
     with pytest.raises(opgen.Error, match=r"1:1: .*TOSA has no empty tensors"):

@@ -40,6 +40,7 @@ def run(module, name, arrays):
     opgen.run_passes(module, TO_LLVM)
     assert not re.search(rf"@{re.escape(name)}\(.*: i64", str(module)), "an empty memref cannot be a bare pointer"
     engine = jit(module.ir)
+    assert engine.raw_lookup(name), "LLVM's code calls a function that the JIT lacks"
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in arrays]
     ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.raw_lookup(name))(
         (ctypes.c_void_p * len(arrays))(*map(ctypes.addressof, pointers))

@@ -124,14 +124,16 @@ def window_attributes(window: Sequence[slice], operands: int) -> dict[str, str]:
 
 def extract_slice(x: ir.Value, window: Sequence[slice]) -> ir.Value:
     shape = tuple(part.stop - part.start for part in window)
-    return (
-        x
-        if shape == shape_of(x)
-        else value("tensor.extract_slice", [x], tensor(shape, element_of(x)), **window_attributes(window, 1))
-    )
+    if shape == shape_of(x):
+        return x
+    if 0 in shape_of(x):  # upstream takes even the offset 0 to be outside it
+        return empty(shape, element_of(x))
+    return value("tensor.extract_slice", [x], tensor(shape, element_of(x)), **window_attributes(window, 1))
 
 
 def insert_slice(update: ir.Value, into: ir.Value, window: Sequence[slice], **attributes: str) -> ir.Value:
+    if 0 in shape_of(into):
+        return into
     return value("tensor.insert_slice", [update, into], into.type, **window_attributes(window, 2), **attributes)
 
 
