@@ -41,7 +41,7 @@ class Module:
         self.source = source
         self.warnings: list[Diagnostic] = []
         for name in plugins.names("dialects"):
-            if f"{name}." in source.text or f"#{name}<" in source.text or f"!{name}<" in source.text:
+            if name in source.text and any(use in source.text for use in (f"{name}.", f"#{name}<", f"!{name}<")):
                 load_dialect(name)
         inbound = Inbound(source.text, frozenset(LOADED), keep_locations)
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import cache
 from typing import Any
 
 from opgen.runtime.definition import OPS, OpDef, OpText
@@ -17,6 +18,22 @@ PLAIN_OP = re.compile(r'(\n *%\w+ = )?"([\w.]+)"\(([^)]*)\)((?: \{[^{}!#"]*\})?)
 INDENT = re.compile(" *")
 AFFINE_MAP = re.compile(r"affine_map<.*?\)>")
 TRAILING_LOCATION = re.compile(r" loc\(")
+
+
+class Field(str):
+    """Stands for a type in a format string, with its name or without."""
+
+    @property
+    def bare(self) -> str:
+        return self.replace("}", ".bare}")
+
+
+@cache
+def tail_format(definition: OpDef) -> str:
+    """What a plain op's printer writes after the attributes, with a field for each type."""
+    types: list[Any] = [[Field(f"{{{i}}}")] for i in range(len(definition.classes))]
+    printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], {}))
+    return re.sub(r"(\{\d+(?:\.bare)?\})|[{}]", lambda part: part[1] or part[0] * 2, printed[2 * len(types) - 3 :])
 
 
 class Outbound(Translator):
@@ -111,11 +128,10 @@ class Outbound(Translator):
         return bool(pieces)
 
     def tail(self, definition: OpDef, text: str) -> str | None:
-        types: list[Any] = [[BY_INTERNAL.get(each + ">")] for each in text.replace(") -> ", ", ").split(">, ")]
-        if [None] in types or len(types) != len(definition.classes):
+        types = [BY_INTERNAL.get(each + ">") for each in text.replace(") -> ", ", ").split(">, ")]
+        if not all(types) or len(types) != len(definition.classes):
             return None
-        printed = definition.print(OpText([[""]] * (len(types) - 1), types[:-1], types[-1:], {}))
-        return self.tails.setdefault((definition.print, text), printed[2 * len(types) - 3 :])
+        return self.tails.setdefault((definition.print, text), tail_format(definition).format(*types))
 
     def region(self, terminator: str | None = None) -> str:
         outer, self.parent = self.parent, terminator
