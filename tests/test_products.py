@@ -1,5 +1,7 @@
 """The GPU's ways of doing products that only some types and shapes take."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,11 @@ def quantised_products():
 def test_two_products_in_a_row_are_one_kernel(text):
     assert launches(text) == ["chain"]
     assert faults(text, "gpu") == []
+
+
+@pytest.mark.parametrize(("m", "depth", "keys", "n"), list(itertools.product((1, 5), repeat=4)))
+def test_a_chain_keeps_its_products_apart_whichever_lengths_are_1(m, depth, keys, n):
+    assert faults(two_products(m, depth, keys, n, "f32"), "gpu") == []
 
 
 def test_products_stay_apart_if_a_chain_would_idle_or_repeat_work():

@@ -98,8 +98,10 @@ def first_product(gemm: Kernel, score: Expr, producers: Producers) -> tuple[Expr
     if (position := index.inverse(store.offset, store.buffer.size, products[0].args[0])) is None:
         return None
     depth = index.var("depth", first.extent("k"))
+    # Under one name, the two products would be one node wherever their positions are spelled alike.
+    [value] = substitute([store.value], {x: hole("score", x.type, *x.args) for x in first.holes("product")})
     *factors, value = substitute(
-        [*first.operands.values(), store.value], {**position, **index.spread(depth, first.axes["k"])}
+        [*first.operands.values(), value], {**position, **index.spread(depth, first.axes["k"])}
     )
     for q, k in (factors, factors[::-1]):
         if not (q.vars & set(gemm.axes["k"]) or k.vars & set(gemm.axes["m"])):

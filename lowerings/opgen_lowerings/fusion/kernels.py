@@ -5,10 +5,11 @@ map        rows
 reduce     rows, columns                                              (its stores hold `reduce` nodes)
 gemm       batch, m, n, k                a, b                         product
 scatter    rows, line, updates           data, index, update          element
-attention  batch, m, n, keys, depth      q, k, v, score, keep_*, ...  product, maximum, total; `score` uses product too
+attention  batch, m, n, keys, depth      q, k, v, score, keep_*, ...  product, maximum, total
 chain      batch, m, n, keys, depth      q, k, v, score               product, as in attention but with no softmax
 check      rows                          holds, value
 
+The operand `score` has a hole of that name, for the product of `q` and `k`.
 An axis is a tuple of variables that count together, row-major. Only `joins` makes chains, and `plan` does not call it.
 """
 

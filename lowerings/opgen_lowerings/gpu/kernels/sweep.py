@@ -90,7 +90,7 @@ class Sweep:
                 keys = self.factor("k", place, key, place)
                 body.line(f"{name} = {body.dot(query, keys, so_far, type_, tiles.in_parts)}")
                 so_far = name
-        body.fill("product", sums_of(type_), name)
+        body.fill("score", sums_of(type_), name)
         return key
 
     def gather(self, weights: str, block: Expr, rescaling: str = "") -> None:
