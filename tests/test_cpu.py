@@ -70,6 +70,13 @@ def test_schedules_agree_with_the_reference_and_stay_inside_their_arguments(comp
     assert fenced_faults(compile_for(HOSTS[seed // 9 % len(HOSTS)], text), text, seed % 2) == [], text
 
 
+def test_two_guarded_loads_whose_guards_are_read_from_scratch():
+    f = Function("f")
+    x = f.gather(f.gather(f.arg((3, 3), "f32", (6, 1)), f.arg((5,), "si32"), 1), f.arg((5,), "si32"), 0)
+    x = f.op("sigmoid", f.op("scatter_none", x, f.arg((5, 5), "si32"), x))
+    assert faults(f.text(f.op("neg", f.transpose(x, 1, 0))), "cpu") == []
+
+
 @with_avx2
 @pytest.mark.parametrize("level", ["avx2", "sse2"])
 def test_random_programs_on_an_older_instruction_set(monkeypatch, level):

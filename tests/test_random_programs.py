@@ -1,4 +1,4 @@
-"""Seeded random programs, drawn from the specs, on the text layer and on every target."""
+"""Seeded random programs, on the text layer and on every target."""
 
 from functools import cache
 
@@ -7,6 +7,7 @@ import pytest
 
 import opgen
 from checking import faults, has_valid_indices, programs
+from composed_programs import composed_program
 from opgen.execution.arrays import argument, unpack
 from opgen.execution.kernel import choose_function
 from opgen_lowerings.reference.ops import Reference
@@ -54,3 +55,8 @@ def test_a_target_agrees_with_the_reference(target, seed):
     if not has_valid_indices(text := program(seed)):
         pytest.skip("an index is out of range")
     assert faults(text, target) == [], text
+
+
+@pytest.mark.parametrize("seed", range(150, 250))
+def test_kernels_that_feed_one_another_agree_with_the_reference(compiled, seed):
+    assert faults(text := composed_program(seed), compiled) == [], text

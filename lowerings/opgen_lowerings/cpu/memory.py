@@ -125,10 +125,12 @@ class Memory(Values):
         if masks_loads and places == tuple(range(width)):
             return masked("load", self.pointer(buffer, common), "!llvm.ptr", mask)
         result, whole = self.fresh(), self.op(f"vector.reduction <and>, {mask} : {masks} into i1")
+        passing = self.passing
         with self.block(f"{result} = scf.if {whole} -> {type_}", "else"):
             self.lines.append(f"scf.yield {self.assembled(buffer, common, places, TRUE)} : {type_}")
         with self.block(""):
             self.lines.append(f"scf.yield {gathered()} : {type_}")
+        self.passing = passing  # nothing was stored, and `value` needs all of a node's operands at once
         return result
 
     def assembled(self, buffer: Buffer, common: Expr, places: Sequence[int], guard: Expr) -> str:

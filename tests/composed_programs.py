@@ -1,0 +1,140 @@
+"""Seeded functions in which products, reductions, scatters and views feed one another.
+
+Each draws its lengths from a few, so they are often equal or 1, and values are often used twice. That is where the
+fusion plan could take one axis, or one value, for another.
+"""
+
+from math import prod
+from random import Random
+
+import workloads
+from ir_text import Function, Value
+from sized_programs import strides
+
+LENGTHS = (1, 1, 2, 2, 3, 4, 5, 8, 16, 17, 40, 70)
+MOST_ELEMENTS = 20_000
+
+
+def replaced(shape, axis, length):
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+class Composer:
+    """Each method that takes `x` adds a layer to it."""
+
+    def __init__(self, seed, element, lengths):
+        self.f, self.random, self.element = Function("f"), Random(seed), element
+        self.lengths = self.random.choices(lengths, k=3)
+        self.values = []
+
+    def length(self):
+        return self.random.choice(self.lengths)
+
+    def axis(self, x):
+        return self.random.randrange(len(x.shape))
+
+    def operand(self, *shape):
+        """An earlier value if one fits, or else an argument, which may be stretched."""
+        random, fitting = self.random, [x for x in self.values if x.shape == shape]
+        if fitting and random.random() < 0.6:
+            return random.choice(fitting)
+        own = tuple(1 if random.random() < 0.15 else n for n in shape)
+        self.values.insert(0, x := self.f.arg(own, self.element, strides(random, own)))
+        return x if own == shape else self.f.stretch(x, shape)
+
+    def of_rank(self, x, rank):
+        return (
+            x if len(x.shape) == rank else self.f.reshape(x, prod(x.shape[: 1 - rank]), *(1, 1, *x.shape)[1 - rank :])
+        )
+
+    def product(self, x):
+        x = self.of_rank(x, max(2, len(x.shape)))
+        *batch, m, n = x.shape
+        if self.random.random() < 0.6:
+            return self.f.dot(x, self.operand(*batch, n, self.length()))
+        return self.f.dot(self.operand(*batch, self.length(), m), x)
+
+    def convolution(self, x):
+        random, x = self.random, self.of_rank(x, self.random.choice((3, 4)))
+        (n, c, *image), (step, dilation), pad = x.shape, random.choices((1, 1, 2), k=2), random.choice((0, 0, 1))
+        groups, rank = random.choice((1, 1, c)), len(image)
+        window = [min(random.choice((1, 1, 2, 3)), (size + 2 * pad - 1) // dilation + 1) for size in image]
+        filters = self.operand(groups * self.length(), c // groups, *window)
+        sizes = ((a + 2 * pad - dilation * (b - 1) - 1) // step + 1 for a, b in zip(image, window, strict=True))
+        attrs = (
+            f"dilation = {[dilation] * rank}, group = {groups}, padding = {[pad] * 2 * rank}, stride = {[step] * rank}"
+        )
+        return self.f.op("convolution", x, filters, attrs=attrs, shape=(n, filters.shape[0], *sizes))
+
+    def attention(self, x):
+        x = self.of_rank(x, 3)
+        (g, a, b), c, d = x.shape, self.length(), self.length()
+        role = self.random.randrange(3)
+        shapes = [((a, b), (b, c), (c, d)), ((c, a), (a, b), (b, d)), ((c, d), (d, a), (a, b))][role]
+        q, k, v = (x if i == role else self.operand(g, *shape) for i, shape in enumerate(shapes))
+        scores = Value("", (*q.shape[:-1], k.shape[-1]), self.element, ())
+        extra = [self.f.splat(1 / q.shape[-1], scores), self.operand(*scores.shape)]
+        body = ["mul %s0, %e0", "add %s1, %e1"][: self.random.choice((1, 2))]
+        return workloads.attention(self.f, q, k, v, extra, body, self.random.choice(("", "features = causal")))
+
+    def softmax(self, x):
+        return self.f.op("softmax", x, attrs=f"axis = {self.random.choice((-1, self.axis(x)))}")
+
+    def reduction(self, x):
+        axes, name = sorted({self.axis(x), self.axis(x)}), self.random.choice(("sum", "max", "mean"))
+        shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
+        total = self.f.op(f"reduce_{name}", x, attrs=f"axes = {axes}", shape=shape)
+        return total if self.random.random() < 0.5 else self.f.op("add", x, self.f.stretch(total, x.shape))
+
+    def elementwise(self, x):
+        name = self.random.choice(("add", "mul", "max", "tanh", "sigmoid"))
+        return self.f.op(name, x) if name in ("tanh", "sigmoid") else self.f.op(name, x, self.operand(*x.shape))
+
+    def gather(self, x):
+        return self.f.gather(x, self.f.arg((self.length(),), "si32"), self.axis(x))
+
+    def scatter(self, x):
+        axis = self.axis(x)
+        pair = x, self.operand(*replaced(x.shape, axis, self.length()))
+        data, updates = self.random.sample(pair, 2)
+        return self.f.op("scatter_none", data, self.f.arg(updates.shape, "si32"), updates, attrs=f"axis = {axis}")
+
+    def transpose(self, x):
+        return self.f.transpose(x, *self.random.sample(range(len(x.shape)), len(x.shape)))
+
+    def reshape(self, x):
+        if self.random.random() < 0.5:
+            return self.f.reshape(x, *self.random.sample(x.shape, len(x.shape)))
+        return self.of_rank(x, self.random.choice((2, 3, 4)))
+
+    def stretch(self, x):
+        return self.f.stretch(x, tuple(self.length() if n == 1 else n for n in x.shape))
+
+    def window(self, x):
+        axis = self.axis(x)
+        start, end = sorted(self.random.sample(range(x.shape[axis] + 1), 2))
+        attrs, shape = f"axes = [{axis}], starts = [{start}], ends = [{end}]", replaced(x.shape, axis, end - start)
+        if self.random.random() < 0.5:
+            return self.f.op("slice", x, attrs=attrs, shape=shape)
+        return self.f.op("insert_slice", self.operand(*shape), x, attrs=attrs, shape=x.shape)
+
+
+LAYERS = (
+    "product product product product convolution attention softmax softmax reduction reduction elementwise elementwise "
+    "elementwise gather scatter transpose reshape stretch window"
+)
+
+
+def composed_program(seed, element="f32", lengths=LENGTHS, most=MOST_ELEMENTS):
+    composer = Composer(seed, element, lengths)
+    f, random, made = composer.f, composer.random, []
+    while prod(shape := [composer.length() for _ in range(random.choice((2, 3, 3, 4)))]) > most:
+        composer.lengths.append(2)
+    x = composer.operand(*shape)
+    for _ in range(2 + seed % 7):
+        source = random.choice(made) if made and random.random() < 0.15 else x
+        if prod((y := getattr(composer, random.choice(LAYERS.split()))(source)).shape) <= most:
+            made.append(x := y)
+            composer.values.append(x)
+    results = [y for y in made[:-1] if random.random() < 0.15] + [x]
+    return f.text(*(f.op("neg", y, strides=strides(random, y.shape)) for y in results))
