@@ -54,6 +54,32 @@ class Composer:
             return self.f.dot(x, self.operand(*batch, n, self.length()))
         return self.f.dot(self.operand(*batch, self.length(), m), x)
 
+    def packed_product(self, x):
+        """By weights of 8 or 4 bits, with a scale for each column."""
+        f, x, n = self.f, self.of_rank(x, 2), self.length()
+        if (k := x.shape[1]) % 2:
+            weights = f.arg((n, k), "si8", strides(self.random, (n, k)))
+        else:
+            weights = f.op("unpack", f.arg((n, k // 2), "ui8"), attrs="axis = 1", shape=(n, k))
+        scales = f.op("mul", scales := self.operand(n, 1), f.splat(0.02, scales))
+        weights = f.op("dequantizelinear", weights, f.stretch(scales, (n, k)), element=self.element)
+        return f.dot(x, f.transpose(weights, 1, 0))
+
+    def narrow_product(self, x):
+        """Of 8-bit arguments, with `x` in its epilogue."""
+        f, x, k = self.f, self.of_rank(x, max(2, len(x.shape))), self.length()
+        (*batch, m, n), (factor, sums) = x.shape, self.random.choice((("si8", "si32"), ("f8E4M3FN", "f32")))
+        a, b = (f.arg(shape, factor, strides(self.random, shape)) for shape in ((*batch, m, k), (*batch, k, n)))
+        y = f.convert(f.dot(a, b, "quant_dot", sums), "f32")
+        return f.op("add", x, f.convert(f.op("mul", y, f.splat(1e-4, y)), self.element))
+
+    def upsampling(self, x):
+        x, (step, window) = self.of_rank(x, 3), self.random.choices((1, 2, 3), k=2)
+        filters = self.operand(x.shape[1], self.length(), window)
+        attrs = f"dilation = [1], group = 1, padding = [0, 0], stride = [{step}]"
+        shape = (x.shape[0], filters.shape[1], step * (x.shape[2] - 1) + window)
+        return self.f.op("backwards_data_convolution", x, filters, attrs=attrs, shape=shape)
+
     def convolution(self, x):
         random, x = self.random, self.of_rank(x, self.random.choice((3, 4)))
         (n, c, *image), (step, dilation), pad = x.shape, random.choices((1, 1, 2), k=2), random.choice((0, 0, 1))
@@ -80,10 +106,24 @@ class Composer:
     def softmax(self, x):
         return self.f.op("softmax", x, attrs=f"axis = {self.random.choice((-1, self.axis(x)))}")
 
-    def reduction(self, x):
-        axes, name = sorted({self.axis(x), self.axis(x)}), self.random.choice(("sum", "max", "mean"))
+    def reduced(self, name, x, *axes):
         shape = tuple(1 if i in axes else n for i, n in enumerate(x.shape))
-        total = self.f.op(f"reduce_{name}", x, attrs=f"axes = {axes}", shape=shape)
+        return self.f.op(f"reduce_{name}", x, attrs=f"axes = {sorted(set(axes))}", shape=shape)
+
+    def spelled_softmax(self, x):
+        """Or what only looks like one, with its sum taken along another axis than its maximum."""
+        f, axis = self.f, self.random.choice((len(x.shape) - 1, self.axis(x)))
+        x = f.op("tanh", x)
+        weights = f.op("exp", f.op("sub", x, f.stretch(self.reduced("max", x, axis), x.shape)))
+        total = self.reduced("sum", weights, axis if self.random.random() < 0.8 else self.axis(x))
+        return f.op("div", weights, f.stretch(total, x.shape))
+
+    def choice(self, x):
+        test = self.f.stretch(self.f.arg(x.shape[self.axis(x) :], "si8"), x.shape)
+        return self.f.op("where", test, *self.random.sample((x, self.operand(*x.shape)), 2), element=self.element)
+
+    def reduction(self, x):
+        total = self.reduced(self.random.choice(("sum", "max", "mean")), x, self.axis(x), self.axis(x))
         return total if self.random.random() < 0.5 else self.f.op("add", x, self.f.stretch(total, x.shape))
 
     def elementwise(self, x):
@@ -119,10 +159,11 @@ class Composer:
         return self.f.op("insert_slice", self.operand(*shape), x, attrs=attrs, shape=x.shape)
 
 
-LAYERS = (
-    "product product product product convolution attention softmax softmax reduction reduction elementwise elementwise "
-    "elementwise gather scatter transpose reshape stretch window"
-)
+LAYERS = [
+    *["product"] * 6,
+    *["elementwise", "reduction", "softmax", "gather", "scatter", "transpose"] * 2,
+    *"packed_product narrow_product convolution upsampling attention spelled_softmax choice reshape stretch window".split(),
+]
 
 
 def composed_program(seed, element="f32", lengths=LENGTHS, most=MOST_ELEMENTS):
@@ -133,7 +174,7 @@ def composed_program(seed, element="f32", lengths=LENGTHS, most=MOST_ELEMENTS):
     x = composer.operand(*shape)
     for _ in range(2 + seed % 7):
         source = random.choice(made) if made and random.random() < 0.15 else x
-        if prod((y := getattr(composer, random.choice(LAYERS.split()))(source)).shape) <= most:
+        if prod((y := getattr(composer, random.choice(LAYERS))(source)).shape) <= most:
             made.append(x := y)
             composer.values.append(x)
     results = [y for y in made[:-1] if random.random() < 0.15] + [x]
