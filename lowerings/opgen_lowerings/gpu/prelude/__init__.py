@@ -65,7 +65,7 @@ def merged(imports: list[str]) -> list[str]:
 
 def prelude_for(code: str, architecture: Architecture) -> str:
     needed: set[Statement] = set()
-    names = set(re.findall(r"(?<![\w.])\w+", code))
+    names = set(re.findall(r'"[^"\n]*"|(?<![\w.])(\w+)', code))  # strings are passed over: constants are long ones
     while fresh := {statement for statement in statements() if statement.defines & names} - needed:
         needed, names = needed | fresh, {name for statement in fresh for name in statement.uses}
     texts = list(dict.fromkeys(statement.text for statement in statements() if statement in needed))
