@@ -109,6 +109,17 @@ def paged(f, random):
     return workloads.paged_decode(random.choice((1, 3)), heads, 1, keys, random.choice((16, 40)), floats(random)).mlir
 
 
+def scatter(f, random):
+    """Returned as it is, through a view, or after another op. Its indices repeat."""
+    rows, width, count = lengths(random, 3, 50_000_000)
+    element = random.choice(("f32", "f16", "si8", "f64"))
+    data, updates = (operand(f, random, (rows, n), element) for n in (width, count))
+    updates = random.choice((updates, f.op("neg", updates)))
+    x = f.op("scatter_none", data, operand(f, random, (rows, count), "si64"), updates, attrs="axis = 1")
+    x = random.choice((x, x, f.transpose(x, 1, 0), f.reshape(x, width, rows)))
+    return finished(f, random, x) if random.random() < 0.3 else f.text(x)
+
+
 FAMILIES = (product, convolution, reduction, elementwise, attention, product, packed, reduction, paged)
 
 

@@ -7,6 +7,7 @@ import mmap
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from opgen.execution.layout import DTYPES
 from opgen_lowerings.cpu import host, recycling, target
 from opgen_lowerings.cpu.stage import Stage
 from opgen_lowerings.fusion.numerics import op
-from sized_programs import sized_program
+from sized_programs import scatter, sized_program
 
 HERE = host.this_host()
 HOSTS = [
@@ -68,6 +69,13 @@ def fenced_faults(kernel, text, at_end=True):
 def test_schedules_agree_with_the_reference_and_stay_inside_their_arguments(compile_for, seed):
     text = sized_program(seed)
     assert fenced_faults(compile_for(HOSTS[seed // 9 % len(HOSTS)], text), text, seed % 2) == [], text
+
+
+@on_linux
+@pytest.mark.parametrize("seed", range(40))
+def test_the_last_update_of_a_scatter_wins_across_tiles_and_layouts(compile_for, seed):
+    text = scatter(Function("f"), Random(seed))
+    assert fenced_faults(compile_for(HOSTS[seed % len(HOSTS)], text), text, seed % 2) == [], text
 
 
 def test_two_guarded_loads_whose_guards_are_read_from_scratch():
