@@ -74,11 +74,9 @@ def residual_network(blocks: int = 4, n: int = 64, c: int = 64, hw: int = 56, t:
 
     def convolution(x: Value, step: int = 1) -> Value:
         nonlocal flops
-        shape = (n, x.shape[1] * step, *[-(-x.shape[2] // step)] * 2)
-        flops += 18 * n * x.shape[1] * shape[1] * shape[2] ** 2
-        window = f"dilation = [1, 1], group = 1 : i64, padding = [1, 1, 1, 1], stride = [{step}, {step}]"
-        y = f.op("convolution", x, f.arg((shape[1], x.shape[1], 3, 3), t), attrs=window, shape=shape)
-        return plus(f, y, f.arg((shape[1], 1, 1), t))
+        y = f.convolution(x, f.arg((x.shape[1] * step, x.shape[1], 3, 3), t), stride=step, padding=1)
+        flops += 18 * n * x.shape[1] * y.shape[1] * y.shape[2] ** 2
+        return plus(f, y, f.arg((y.shape[1], 1, 1), t))
 
     for i in range(2 * blocks):
         x = convolution(x, 2) if i == blocks else x

@@ -27,8 +27,7 @@ ON_MEMREFS = {
 
 def layer(f: Function, x: Value, ids: Value, filter: Value) -> Value:
     x = f.convert(f.convert(f.op("add", f.dot(f.gather(x, ids, 2), x), x), "f8E4M3FN"), "f16")
-    attrs = "group = 2, stride = [1, 1], dilation = [1, 1], padding = [1, 1, 1, 1]"
-    x = f.op("convolution", x, filter, attrs=attrs)
+    x = f.convolution(x, filter, group=2, padding=1)
     y = f.value(x.shape, x.element)
     f.lines.append(
         f"{y.name} = migraphx.attention {', '.join([x.name] * 3)} {{}} : {', '.join([x.bare] * 3)} -> {y.bare}"

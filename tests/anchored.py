@@ -4,15 +4,9 @@ from ir_text import Function
 
 
 def convolution(name, image, filter, group=1, stride=1, dilation=1, padding=(0, 0), element="f32", result=None):
-    f, spatial, (low, high) = Function("f"), len(image) - 2, padding
-    reach = [dilation * (n - 1) + 1 - low - high for n in filter[2:]]
-    if name.startswith("backwards"):
-        shape = (image[0], filter[1] * group, *(stride * (n - 1) + r for n, r in zip(image[2:], reach, strict=True)))
-    else:
-        shape = (image[0], filter[0], *((n - r) // stride + 1 for n, r in zip(image[2:], reach, strict=True)))
-    attrs = f"group = {group}, stride = {[stride] * spatial}, dilation = {[dilation] * spatial}, "
-    attrs += f'padding = {[low] * spatial + [high] * spatial}, perf_config = "v2:1"'
-    return f.text(f.op(name, f.arg(image, element), f.arg(filter, element), attrs=attrs, shape=shape, element=result))
+    f, pads = Function("f"), [n for n in padding for _ in image[2:]]
+    x, w = f.arg(image, element), f.arg(filter, element)
+    return f.text(f.convolution(x, w, name, group, stride, dilation, pads, 'perf_config = "v2:1"', result))
 
 
 CONVOLUTIONS = [

@@ -7,7 +7,6 @@ fusion plan could take one axis, or one value, for another.
 from math import prod
 from random import Random
 
-import workloads
 from ir_text import Function, Value
 from sized_programs import strides
 
@@ -76,21 +75,15 @@ class Composer:
     def upsampling(self, x):
         x, (step, window) = self.of_rank(x, 3), self.random.choices((1, 2, 3), k=2)
         filters = self.operand(x.shape[1], self.length(), window)
-        attrs = f"dilation = [1], group = 1, padding = [0, 0], stride = [{step}]"
-        shape = (x.shape[0], filters.shape[1], step * (x.shape[2] - 1) + window)
-        return self.f.op("backwards_data_convolution", x, filters, attrs=attrs, shape=shape)
+        return self.f.convolution(x, filters, "backwards_data_convolution", stride=step)
 
     def convolution(self, x):
         random, x = self.random, self.of_rank(x, self.random.choice((3, 4)))
-        (n, c, *image), (step, dilation), pad = x.shape, random.choices((1, 1, 2), k=2), random.choice((0, 0, 1))
-        groups, rank = random.choice((1, 1, c)), len(image)
+        (_, c, *image), (step, dilation), pad = x.shape, random.choices((1, 1, 2), k=2), random.choice((0, 0, 1))
+        groups = random.choice((1, 1, c))
         window = [min(random.choice((1, 1, 2, 3)), (size + 2 * pad - 1) // dilation + 1) for size in image]
         filters = self.operand(groups * self.length(), c // groups, *window)
-        sizes = ((a + 2 * pad - dilation * (b - 1) - 1) // step + 1 for a, b in zip(image, window, strict=True))
-        attrs = (
-            f"dilation = {[dilation] * rank}, group = {groups}, padding = {[pad] * 2 * rank}, stride = {[step] * rank}"
-        )
-        return self.f.op("convolution", x, filters, attrs=attrs, shape=(n, filters.shape[0], *sizes))
+        return self.f.convolution(x, filters, group=groups, stride=step, dilation=dilation, padding=pad)
 
     def attention(self, x):
         x = self.of_rank(x, 3)
@@ -101,7 +94,7 @@ class Composer:
         scores = Value("", (*q.shape[:-1], k.shape[-1]), self.element, ())
         extra = [self.f.splat(1 / q.shape[-1], scores), self.operand(*scores.shape)]
         body = ["mul %s0, %e0", "add %s1, %e1"][: self.random.choice((1, 2))]
-        return workloads.attention(self.f, q, k, v, extra, body, self.random.choice(("", "features = causal")))
+        return self.f.attention(q, k, v, extra, body, self.random.choice(("", "features = causal")))
 
     def softmax(self, x):
         return self.f.op("softmax", x, attrs=f"axis = {self.random.choice((-1, self.axis(x)))}")

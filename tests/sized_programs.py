@@ -54,10 +54,8 @@ def convolution(f, random):
     )
     element = random.choice((floats(random), floats(random), "si8"))
     x, filters = operand(f, random, (n, groups * c, h, w), element), operand(f, random, (groups * k, c, r, s), element)
-    shape = (n, groups * k, *((a + 2 * pad - dilation * (b - 1) - 1) // step + 1 for a, b in ((h, r), (w, s))))
-    attrs = f"dilation = {[dilation] * 2}, group = {groups} : i64, padding = {[pad] * 4}, stride = {[step] * 2}"
     name, result = ("quant_convolution", "si32") if element == "si8" else ("convolution", element)
-    return finished(f, random, f.op(name, x, filters, attrs=attrs, shape=shape, element=result))
+    return finished(f, random, f.convolution(x, filters, name, groups, step, dilation, pad, element=result))
 
 
 def reduction(f, random):
@@ -94,7 +92,7 @@ def attention(f, random):
         length = f" current_seq_len({(last := f.arg(q.shape[:2], 'si32')).name} : {last.full})"
     tail = f'features = "{features}"' + f" slidingWindowSize = {1 + keys // 3}" * ("sliding" in features)
     body = ["mul %s0, %e0", "add %s1, %e1"][: random.choice((1, 2))]
-    return finished(f, random, workloads.attention(f, q, k, v, extra, body, tail, length))
+    return finished(f, random, f.attention(q, k, v, extra, body, tail, length))
 
 
 def packed(f, random):

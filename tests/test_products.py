@@ -22,17 +22,9 @@ def two_products(m, depth, keys, n, t="f16", flipped=False):
 
 
 def convolutions():
-    f, window = Function("f"), "dilation = [1, 1], group = 1 : i64, padding = [{0}, {0}, {0}, {0}], stride = [1, 1]"
-    x = f.op(
-        "convolution",
-        f.arg((2, 3, 6, 5), "f32"),
-        f.arg((20, 3, 3, 3), "f32"),
-        attrs=window.format(1),
-        shape=(2, 20, 6, 5),
-    )
-    return f.text(
-        f.op("convolution", f.op("relu", x), f.arg((7, 20, 1, 1), "f32"), attrs=window.format(0), shape=(2, 7, 6, 5))
-    )
+    f = Function("f")
+    x = f.convolution(f.arg((2, 3, 6, 5), "f32"), f.arg((20, 3, 3, 3), "f32"), padding=1)
+    return f.text(f.convolution(f.op("relu", x), f.arg((7, 20, 1, 1), "f32")))
 
 
 def quantised_products():
@@ -106,10 +98,8 @@ def convolution(shape, filters, groups=1, padding=(1, 1, 1, 1), step=1, strides=
     x, w = f.arg(shape, t, strides), f.arg((filters, shape[1] // groups, 3, 3), t)
     for along in (2, 3) if resized else ():
         x = f.gather(x, f.arg((2 * shape[along],), "si32"), along)
-    sides = [(x.shape[2 + i] + padding[i] + padding[2 + i] - 3) // step + 1 for i in range(2)]
-    window = f"dilation = [1, 1], group = {groups} : i64, padding = {list(padding)}, stride = [{step}, {step}]"
     name, element = ("quant_convolution", "si32") if t == "si8" else ("convolution", t)
-    return f.text(f.op(name, x, w, attrs=window, shape=(shape[0], filters, *sides), element=element))
+    return f.text(f.convolution(x, w, name, groups, step, padding=padding, element=element))
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def emit(kernel: Kernel, body: Stage) -> None:
     each = kernel.extent("line") * cycles([data], body.host, kernel.stores) + UPDATE_CYCLES * kernel.extent("updates")
     [row] = body.tasks(rows * each, rows)
     kernel = kernel.substituted(index.spread(row, kernel.axes["rows"]))
-    if [store.value for store in kernel.stores] == list(kernel.holes("element")):
+    if [store.value for store in kernel.stores] == kernel.holes("element"):
         body.host = body.host._replace(streamed=inf)  # the line is patched where it lands, so it must stay in the cache
         copy_and_patch(kernel, body, kernel.stores[0]._replace(value=kernel.operands["data"]))
         return
